@@ -1,0 +1,231 @@
+// Package binlog reads MySQL's binlog and turns each transaction into the keys that it dirties.
+package binlog
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/google/uuid"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// Transaction is what a reader hands on: the dirty keys of a transaction, of a part of a huge one,
+// or none at all if only the position has moved. It is good until the callback returns.
+type Transaction struct {
+	Hits   []models.Hit
+	Tables []string
+	// End is after the last whole transaction, which is this one unless it is Partial.
+	End Mark
+	// Seen is End, plus the GTID of a Partial transaction.
+	Seen Mark
+	// Resume is where to start again: End, or earlier while an XA transaction is only prepared.
+	Resume  Mark
+	Partial bool
+	// Redefined says that a table's definition may have changed.
+	Redefined bool
+	// Time is when it was committed, by the server's clock; zero if there was no transaction.
+	Time time.Time
+}
+
+// partSize is the number of hits at which a transaction is handed on in parts.
+const partSize = 10_000
+
+// ErrStop is for a callback to end a Read with.
+var ErrStop = errors.New("stop reading")
+
+// Reader reads the binlog for a catalog's models. It runs one Read at a time.
+type Reader struct {
+	Source  *source.Source
+	Catalog models.Catalog
+	Policy  func() models.Policy // asked once for each transaction
+
+	prepared map[string]*preparedXA // kept from one Read to the next
+}
+
+// Read calls emit for each transaction from a position on, until an error ends it.
+func (r *Reader) Read(ctx context.Context, from models.Position, emit func(*Transaction) error) error {
+	cascades, err := r.Source.Cascades(ctx)
+	if err != nil {
+		return err
+	}
+	if r.prepared == nil {
+		r.prepared = map[string]*preparedXA{}
+	}
+	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), cascades: cascades, server: r.Source.Server(), policy: r.Policy()}
+	s.tx.End = s.mark
+	return stream(ctx, r.Source, from, func(e *replication.BinlogEvent) error { return s.handle(ctx, e) })
+}
+
+// A session is one connection's worth of reading.
+type session struct {
+	*Reader
+	emit     func(*Transaction) error
+	from     models.Position
+	server   source.Server
+	cascades []models.Cascade
+	policy   models.Policy
+
+	parser   *replication.BinlogParser // for the events that are worth a full decode
+	checksum int                       // bytes at the end of each event
+	tables   map[uint64]*table
+	unzip    *zstd.Decoder
+
+	mark  Mark
+	tx    Transaction
+	state state
+	xid   string // of the XA transaction being read
+}
+
+type state int
+
+const (
+	between   state = iota
+	announced       // a GTID has come; a lone statement or BEGIN follows
+	begun
+)
+
+func (s *session) handle(ctx context.Context, e *replication.BinlogEvent) error {
+	body := e.RawData[replication.EventHeaderSize:]
+	switch e.Header.EventType {
+	case replication.ROTATE_EVENT:
+		return s.rotate(e)
+	case replication.FORMAT_DESCRIPTION_EVENT:
+		return s.describe(e)
+	case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
+		if s.state == between { // it also tells how far the server skipped, when asked by GTID
+			s.mark.advance(e.Header.LogPos)
+			return s.finish()
+		}
+		return nil
+	}
+	s.mark.advance(e.Header.LogPos)
+	return s.dispatch(ctx, e, body[:len(body)-s.checksum])
+}
+
+// rotate moves to another file. Nothing is handed on until that file has been identified.
+func (s *session) rotate(e *replication.BinlogEvent) error {
+	rotation, _ := e.Event.(*replication.RotateEvent)
+	if s.state != between { // the server died in mid-write, and rolled the transaction back
+		s.mark, s.state = s.tx.End, between
+	}
+	if name := string(rotation.NextLogName); name != s.mark.place.File {
+		s.mark.place.File, s.mark.place.Offset = name, rotation.Position
+	}
+	return nil
+}
+
+func (s *session) describe(e *replication.BinlogEvent) error {
+	if s.mark.place.File == s.from.File && s.from.Created != 0 && s.from.Created != e.Header.Timestamp {
+		return fmt.Errorf("%w: %s is not the file that it was", ErrLost, s.from.File)
+	}
+	s.mark.place.Created = e.Header.Timestamp
+	s.mark.advance(e.Header.LogPos)
+	s.checksum, s.tables = 0, map[uint64]*table{}
+	if format, _ := e.Event.(*replication.FormatDescriptionEvent); format.ChecksumAlgorithm == replication.BINLOG_CHECKSUM_ALG_CRC32 {
+		s.checksum = replication.BinlogChecksumLength
+	}
+	s.parser = replication.NewBinlogParser()
+	s.parser.SetFlavor(flavor(s.server))
+	if _, err := s.parser.Parse(e.RawData); err != nil {
+		return err
+	}
+	return s.finish()
+}
+
+// decode fully decodes an event whose body has no checksum.
+func decode[E replication.Event](s *session, e *replication.BinlogEvent, body []byte) (event E, err error) {
+	raw := append(append([]byte{}, e.RawData[:replication.EventHeaderSize]...), body...)
+	raw = append(raw, make([]byte, s.checksum)...) // the stream has verified the real one
+	binary.LittleEndian.PutUint32(raw[9:], uint32(len(raw)))
+	parsed, err := s.parser.Parse(raw)
+	if err != nil { // its text quotes the event's bytes, which may be a row's
+		return event, fmt.Errorf("%w: a %s at %s cannot be decoded", ErrLost, e.Header.EventType, s.mark.place)
+	}
+	event, _ = parsed.Event.(E)
+	return event, nil
+}
+
+func (s *session) dispatch(ctx context.Context, e *replication.BinlogEvent, body []byte) error {
+	if op, isRows := rowEvents[e.Header.EventType]; isRows {
+		return s.rows(op, body)
+	}
+	switch e.Header.EventType {
+	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT:
+		var gtid replication.GTIDEvent
+		if err := gtid.Decode(body); err != nil {
+			return err
+		}
+		s.announce(e, &gtid)
+	case replication.GTID_TAGGED_LOG_EVENT:
+		var tagged replication.GtidTaggedLogEvent
+		if err := tagged.Decode(body); err != nil {
+			return err
+		}
+		s.announce(e, &tagged.GTIDEvent)
+	case replication.MARIADB_GTID_EVENT:
+		if s.announce(e, &replication.GTIDEvent{}); body[12]&replication.BINLOG_MARIADB_FL_STANDALONE == 0 {
+			s.state = begun
+		}
+	case replication.TABLE_MAP_EVENT:
+		return s.mapTable(e, body)
+	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
+		return s.query(ctx, e, body)
+	case replication.EXECUTE_LOAD_QUERY_EVENT:
+		s.sweepAll("LOAD DATA was logged as a statement; set binlog_format to ROW on every connection")
+	case replication.INCIDENT_EVENT:
+		s.sweepAll("MySQL logged that changes are missing from the binlog")
+		return s.finish()
+	case replication.TRANSACTION_PAYLOAD_EVENT:
+		return s.unpack(ctx, body)
+	case replication.XA_PREPARE_LOG_EVENT:
+		return s.prepareXA(body[0] != 0)
+	case replication.XID_EVENT:
+		return s.finish()
+	default:
+		if s.state == between {
+			return s.finish()
+		}
+	}
+	return nil
+}
+
+func (s *session) announce(e *replication.BinlogEvent, gtid *replication.GTIDEvent) {
+	s.state, s.policy = announced, s.Policy()
+	if s.tx.Time = time.Unix(int64(e.Header.Timestamp), 0); gtid.ImmediateCommitTimestamp != 0 {
+		s.tx.Time = time.UnixMicro(int64(gtid.ImmediateCommitTimestamp))
+	}
+	if gtid.GNO > 0 {
+		s.mark.add(uuid.UUID(gtid.SID), gtid.Tag.String(), gtid.GNO)
+	}
+}
+
+// finish hands on the transaction that has just ended, or else the position.
+func (s *session) finish() error {
+	s.state, s.xid, s.tx.End, s.tx.Partial = between, "", s.mark, false
+	err := s.handOn()
+	s.tx.Time = time.Time{}
+	return err
+}
+
+func (s *session) handOn() error {
+	s.tx.Seen, s.tx.Resume = s.mark, s.tx.End
+	for _, xa := range s.prepared {
+		if xa.start.place.Compare(s.tx.Resume.place) < 0 {
+			s.tx.Resume = xa.start
+		}
+	}
+	err := s.emit(&s.tx)
+	s.tx.Hits, s.tx.Tables, s.tx.Redefined = s.tx.Hits[:0], s.tx.Tables[:0], false
+	return err
+}
+
+func (s *session) sweepAll(reason string) {
+	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(func(models.TableName) bool { return true }, reason, s.policy)...)
+}

@@ -1,0 +1,51 @@
+package binlog
+
+import (
+	"context"
+	"errors"
+
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// Begin returns the position of a reader that has seen all that is committed now.
+func Begin(ctx context.Context, src *source.Source) (models.Position, error) {
+	if server := src.Server(); server.GTIDs {
+		executed, _, err := src.Executed(ctx)
+		return models.Position{Server: server.Identity, GTIDs: executed}, err
+	}
+	end, err := src.End(ctx)
+	if err == nil { // a commit before end that cannot be seen yet would be skipped, and loaded as it was
+		_, err = src.AwaitVisible(ctx, "")
+	}
+	return end, err
+}
+
+// Resume finds out where the server that the address leads to now can go on from a position. If
+// what is cached may not match that server, it also says why.
+func Resume(ctx context.Context, src *source.Source, from models.Position) (next models.Position, doubt string, err error) {
+	server, err := src.Locate(ctx)
+	if err != nil {
+		return from, "", err
+	}
+	hasAll := !server.GTIDs && server.Identity == from.Server
+	if server.GTIDs && (from.GTIDs != "" || server.Identity == from.Server) {
+		_, err := src.AwaitVisible(ctx, from.GTIDs)
+		if hasAll = err == nil; !hasAll && !errors.Is(err, source.ErrNotYet) {
+			return from, "", err
+		}
+	}
+	switch {
+	case hasAll && server.Identity == from.Server && (from.File != "" || server.GTIDs):
+		if !server.GTIDs {
+			from.GTIDs = ""
+		}
+		return from, "", nil
+	case hasAll && server.GTIDs:
+		// Loads may have seen commits on the old primary that neither the reader nor this one got.
+		return models.Position{Server: server.Identity, GTIDs: from.GTIDs}, "MySQL failed over", nil
+	default:
+		next, err = Begin(ctx, src)
+		return next, "MySQL is another server now, or has lost commits", err
+	}
+}

@@ -1,0 +1,139 @@
+package binlog
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/unstale/unstale/models"
+)
+
+// A rowEvent is the layout of one type of event that holds rows.
+type rowEvent struct {
+	before, after bool // which images each row has
+	extra         bool // the header has a field of its own length
+	partial       bool // an after image starts with options for partial JSON
+	compressed    bool
+}
+
+var rowEvents = map[replication.EventType]rowEvent{
+	replication.WRITE_ROWS_EVENTv2:                      {after: true, extra: true},
+	replication.UPDATE_ROWS_EVENTv2:                     {before: true, after: true, extra: true},
+	replication.DELETE_ROWS_EVENTv2:                     {before: true, extra: true},
+	replication.PARTIAL_UPDATE_ROWS_EVENT:               {before: true, after: true, extra: true, partial: true},
+	replication.WRITE_ROWS_EVENTv1:                      {after: true},
+	replication.UPDATE_ROWS_EVENTv1:                     {before: true, after: true},
+	replication.DELETE_ROWS_EVENTv1:                     {before: true},
+	replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1:  {after: true, compressed: true},
+	replication.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1: {before: true, after: true, compressed: true},
+	replication.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1: {before: true, compressed: true},
+}
+
+// rows projects an event's rows. It steps over the columns that no key needs.
+func (s *session) rows(layout rowEvent, body []byte) error {
+	t := s.tables[mysql.FixedLengthInt(body[:tableIDSize])]
+	if endsStatement := body[tableIDSize]&replication.RowsEventStmtEndFlag != 0; endsStatement && len(s.tables) > maxTables {
+		clear(s.tables)
+	}
+	if t == nil {
+		return fmt.Errorf("%w: the rows at %s come without their table", ErrLost, s.mark.place)
+	}
+	if t.projection == nil {
+		return nil
+	}
+	known := len(s.tx.Hits)
+	reason := t.unreadable
+	if reason == "" && !t.each(layout, body, func(change models.ChangeEvent) { s.tx.Hits = t.projection.Append(s.tx.Hits, change, s.policy) }) {
+		reason = "a change to " + t.name + " could not be decoded"
+	}
+	if reason != "" {
+		s.tx.Hits = t.projection.AppendSweeps(s.tx.Hits, reason, s.policy)
+	}
+	if len(s.tx.Hits) > known && !slices.Contains(s.tx.Tables, t.name) {
+		s.tx.Tables = append(s.tx.Tables, t.name)
+	}
+	if len(s.tx.Hits) >= partSize {
+		s.tx.Partial = true
+		return s.handOn()
+	}
+	return nil
+}
+
+// each calls yield for each row, and returns false if the event does not fit the table.
+func (t *table) each(layout rowEvent, body []byte, yield func(models.ChangeEvent)) (ok bool) {
+	defer func() { ok = recover() == nil && ok }() // every read is a slice of body, so a short one panics
+	body = body[tableIDSize+2 : len(body) : len(body)]
+	if layout.extra {
+		body = body[binary.LittleEndian.Uint16(body):]
+	}
+	count, _, n := mysql.LengthEncodedInt(body)
+	size := (len(t.columns) + 7) / 8
+	first, second, body := body[n:n+size], body[n:n+size], body[n+size:]
+	if layout.before && layout.after {
+		second, body = body[:size], body[size:]
+	}
+	if layout.compressed {
+		var err error
+		if body, err = mysql.DecompressMariadbData(body); err != nil {
+			return false
+		}
+	}
+	for len(body) > 0 && int(count) == len(t.columns) {
+		var change models.ChangeEvent
+		left := len(body)
+		t.scratch = t.scratch[:0]
+		clear(t.before)
+		if layout.before {
+			change.Before, body = t.before, t.image(body, first, t.before)
+		}
+		if layout.partial {
+			options, _, n := mysql.LengthEncodedInt(body)
+			body = body[n+int(options&1)*((t.jsonCount+7)/8):]
+		}
+		if layout.after {
+			copy(t.after, t.before) // what an update's thin image leaves out has not changed
+			change.After, body = t.after, t.image(body, second, t.after)
+		}
+		if len(body) == left {
+			return false
+		}
+		yield(change)
+	}
+	return len(body) == 0
+}
+
+// image reads one row image into values, and returns what follows it.
+func (t *table) image(data, included []byte, values []models.Value) []byte {
+	count := 0
+	for i, b := range included {
+		if spare := 8*(i+1) - len(t.columns); spare > 0 {
+			b &= 0xff >> spare
+		}
+		count += bits.OnesCount8(b)
+	}
+	nulls, data, nth := data[:(count+7)/8], data[(count+7)/8:], 0
+	for i := range t.columns {
+		if included[i/8]&(1<<(i%8)) == 0 {
+			continue
+		}
+		c, isNull := &t.columns[i], nulls[nth/8]&(1<<(nth%8)) != 0
+		nth++
+		var raw []byte
+		if !isNull {
+			size := c.size + int(mysql.FixedLengthInt(data[:c.prefix]))
+			raw, data = data[c.prefix:c.prefix+size], data[c.prefix+size:]
+		}
+		switch {
+		case c.place < 0:
+		case isNull:
+			values[c.place] = models.Value{Presence: models.Null}
+		default:
+			values[c.place] = c.decode(raw, &t.scratch)
+		}
+	}
+	return data
+}

@@ -1,0 +1,56 @@
+package cache
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/sigurn/crc16"
+)
+
+const (
+	slots = 16384
+	// sidePrefix starts every side key: unstale:{TAG}:KEY.
+	sidePrefix = "unstale:{"
+)
+
+var xmodem = crc16.MakeTable(crc16.CRC16_XMODEM)
+
+// hashed is the part of a key that decides its Cluster slot.
+func hashed(key string) string {
+	if _, rest, opened := strings.Cut(key, "{"); opened {
+		if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
+			return tag
+		}
+	}
+	return key
+}
+
+func slot(key string) uint16 { return crc16.Checksum([]byte(hashed(key)), xmodem) % slots }
+
+// slotTags holds, for each slot, the smallest number that hashes to it.
+var slotTags = sync.OnceValue(func() *[slots]string {
+	var tags [slots]string
+	for n, found := 0, 0; found < slots; n++ {
+		if tag := strconv.Itoa(n); tags[slot(tag)] == "" {
+			tags[slot(tag)] = tag
+			found++
+		}
+	}
+	return &tags
+})
+
+// SideKey names the key, in the same slot, that holds the fence of a value which cannot hold its own.
+func SideKey(key string) string {
+	tag := hashed(key)
+	if tag == "" || strings.Contains(tag, "}") {
+		tag = slotTags()[slot(key)]
+	}
+	return sidePrefix + tag + "}:" + key
+}
+
+// SideKeyOwner is the inverse of SideKey.
+func SideKeyOwner(side string) (string, bool) {
+	_, key, found := strings.Cut(side, "}:")
+	return key, found && SideKey(key) == side
+}

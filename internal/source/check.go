@@ -1,0 +1,80 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/unstale/unstale/models"
+)
+
+// account is the user as GRANT wants it.
+func (s *Source) account(ctx context.Context) string {
+	name := s.Endpoint.User + "@%"
+	if rows, err := s.pools.Load().show(ctx, "SELECT CURRENT_USER()"); err == nil {
+		name = rows[0][0]
+	}
+	at := strings.LastIndexByte(name, '@')
+	return fmt.Sprintf("'%s'@'%s'", name[:at], name[at+1:])
+}
+
+// Grant words the statement that gives the user a privilege.
+func (s *Source) Grant(ctx context.Context, privilege, on string) string {
+	return fmt.Sprintf("GRANT %s ON %s TO %s", privilege, on, s.account(ctx))
+}
+
+// CheckLog checks all that reading the binlog and waiting for its commits depend on.
+func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
+	const path = "mysql.url"
+	server := s.Server()
+	values, err := s.variables(ctx, "log_bin", "binlog_format", "binlog_row_metadata", "binlog_row_image", "binlog_order_commits", "read_only")
+	if err != nil {
+		problems.Add(path, "%v", err)
+		return
+	}
+	if values["log_bin"] != "ON" {
+		problems.Add(path, "the binlog is off; add log_bin to my.cnf under [mysqld] and restart MySQL (on RDS, set a backup retention above 0; on Aurora, set binlog_format to ROW in the cluster parameter group)")
+		return
+	}
+	want := func(report func(string, string, ...any), name, value, consequence string) {
+		fix := fmt.Sprintf("SET PERSIST %s = '%s'", name, value)
+		if server.MariaDB() {
+			fix = fmt.Sprintf("SET GLOBAL %s = '%s' and add it to my.cnf", name, value)
+		}
+		if found, has := values[name]; has && found != value {
+			report(path, "%s is %s%s; run %s (on RDS and Aurora, set it in the parameter group)", name, found, consequence, fix)
+		}
+	}
+	if _, has := values["binlog_row_metadata"]; !has {
+		problems.Add(path, "version %s does not log the names of columns; upgrade to MySQL 8.0 or MariaDB 10.5", server.Version)
+	}
+	want(problems.Add, "binlog_format", "ROW", "")
+	want(problems.Add, "binlog_row_metadata", "FULL", "")
+	want(problems.Warn, "binlog_row_image", "FULL", ", so a change to a key that is not the primary key sweeps its model")
+	if values["read_only"] != "OFF" {
+		problems.Warn(path, "the server is read-only; if it is a replica, the cache trails the primary by its lag, so name the primary here")
+	}
+	if _, err := s.End(ctx); err != nil {
+		problems.Add(path, "%v; run %s", err, s.Grant(ctx, "REPLICATION CLIENT", "*.*"))
+	}
+	if retention, _ := s.Retention(ctx); retention > 0 && retention.Std() < 24*time.Hour {
+		problems.Warn(path, "the binlog is kept for %s, and a longer stop sweeps every model; run SET PERSIST binlog_expire_logs_seconds = 259200 (on RDS and Aurora, CALL mysql.rds_set_configuration('binlog retention hours', 72))", retention)
+	}
+	var barrier models.Barrier
+	if !server.GTIDs && values["binlog_order_commits"] == "OFF" {
+		want(problems.Add, "binlog_order_commits", "ON", "")
+	} else if !server.GTIDs {
+		if barrier, err = s.AwaitVisible(ctx, ""); err != nil {
+			marker := quoteTable(models.TableName{Schema: s.Endpoint.Database, Name: MarkerTable})
+			problems.Add(path, "%v; without GTIDs unstale needs one table of its own: run %s", err, s.Grant(ctx, "CREATE, SELECT, INSERT, UPDATE", marker))
+		}
+	}
+	for i, r := range s.replicas {
+		// A replica may be down or behind for now; the second delete waits for it.
+		if err := s.replicaHas(ctx, r, barrier); err != nil && !errors.Is(err, ErrNotYet) && number(err) != noSuchTable {
+			problems.Warn(fmt.Sprintf("mysql.replicas.%d", i), "%v; second deletes wait for this replica, so mend it or take it off the list", err)
+		}
+	}
+}

@@ -1,0 +1,225 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/unstale/unstale/internal/sqltext"
+	"github.com/unstale/unstale/models"
+)
+
+// Compile checks specs against the schema, and returns the models. Call it once, before any load.
+func (s *Source) Compile(ctx context.Context, specs []models.Spec, problems *models.Problems) models.Catalog {
+	all, err := s.Tables(ctx, AllTables)
+	if err != nil {
+		problems.Add("mysql.url", "%v", err)
+		return nil
+	}
+	var catalog models.Catalog
+	for _, spec := range specs {
+		c := compiler{source: s, all: all, model: &models.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
+		// Each stage builds on those before it.
+		for _, stage := range []func(context.Context){c.bindTable, c.bindWatches, c.bindSQL} {
+			if !c.problems.Fatal() {
+				stage(ctx)
+			}
+		}
+		if *problems = append(*problems, c.problems...); !c.problems.Fatal() {
+			catalog, s.plans[spec.Name] = append(catalog, c.model), c.plan
+		}
+	}
+	catalog.CheckOverlaps(problems)
+	return catalog
+}
+
+// A compiler turns one spec into a model.
+type compiler struct {
+	source   *Source
+	all      []models.TableName
+	model    *models.Model
+	tables   []*models.Table // for each trigger, the first table that fits it
+	plan     *plan
+	problems models.Problems
+}
+
+func (c *compiler) refuse(field, format string, args ...any) {
+	c.problems.Add(c.model.Path(field), format, args...)
+}
+
+// addTrigger finds a table, or returns nil. prefix is that of the fields which describe it.
+func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed []string) (*models.Trigger, *models.Table) {
+	pattern := models.ParseTableName(name, c.source.Endpoint.Database)
+	found, err := c.source.Tables(ctx, pattern)
+	if err == nil && len(found) == 0 {
+		var names []string
+		for _, t := range c.all {
+			names = append(names, strings.TrimPrefix(t.String(), c.source.Endpoint.Database+"."))
+		}
+		err = fmt.Errorf("%s (a table is also unknown without GRANT SELECT ON %s)", models.Unknown("table", name, names), pattern)
+	}
+	var table *models.Table
+	if err == nil {
+		table, err = c.source.Table(ctx, found[0])
+	}
+	if err == nil && table.View != nil {
+		err = fmt.Errorf("%s is a view, and the binlog shows only tables; name its table here, and read the view in a rebuild's query", table)
+	}
+	if err != nil {
+		c.refuse(prefix+"table", "%v", err)
+		return nil, nil
+	}
+	if !strings.Contains(pattern.String(), "*") {
+		pattern = table.TableName
+	}
+	trigger := &models.Trigger{Table: pattern, Changed: c.columns(prefix+"changed", table, changed...)}
+	if tenant, err := table.Column(c.model.TenantColumn); err == nil {
+		trigger.Tenant = tenant.Name
+	}
+	c.model.Triggers, c.tables = append(c.model.Triggers, trigger), append(c.tables, table)
+	return trigger, table
+}
+
+// columns returns the table's own spelling of each name that is not empty.
+func (c *compiler) columns(field string, table *models.Table, names ...string) (found []string) {
+	for _, name := range names {
+		if column, err := table.Column(name); err == nil {
+			found = append(found, column.Name)
+		} else if name != "" {
+			c.refuse(field, "%v", err)
+		}
+	}
+	return found
+}
+
+func (c *compiler) bindTable(ctx context.Context) {
+	m := c.model
+	trigger, table := c.addTrigger(ctx, "", m.Table, m.Changed)
+	if trigger == nil {
+		return
+	}
+	m.Source, m.Columns = trigger.Table, c.columns("columns", table, m.Columns...)
+	if len(slices.Compact(slices.Sorted(slices.Values(m.Columns)))) < len(m.Columns) {
+		c.refuse("columns", "names a column twice; keep one")
+	}
+	c.columns("tenant_column", table, m.TenantColumn)
+	if m.Query == "" {
+		c.columns("version_column", table, m.VersionColumn)
+	}
+	for _, field := range slices.Sorted(maps.Keys(m.Compare)) {
+		c.columns("compare."+field, table, m.Compare[field])
+	}
+	for i, source := range m.Key {
+		if t := c.template(fmt.Sprintf("key.%d", i), source, m.Fills(), table); t != nil {
+			c.checkKey(fmt.Sprintf("key.%d", i), t, table)
+			m.Keys = append(m.Keys, t)
+		}
+	}
+	if m.Member != "" {
+		// A member that is one value needs no encoding, and readers get it as it is.
+		m.MemberTemplate = c.template("member", m.Member, strings.Count(m.Member, "{") > 1, table)
+	}
+	trigger.Keys, trigger.Member = m.Keys, m.MemberTemplate
+}
+
+func (c *compiler) template(field, source string, encoded bool, table *models.Table) *models.Template {
+	t, err := models.NewTemplate(source, encoded, table.Column)
+	switch {
+	case err != nil:
+		c.refuse(field, "%v", err)
+	case strings.TrimSpace(source) == "":
+		c.refuse(field, "is empty")
+	case t.IsPattern() && c.model.Strategy != models.Invalidate:
+		c.refuse(field, "keys that match {*} can only be deleted; use strategy: invalidate")
+	case c.model.Fills() && t.OneWayFilter() != "":
+		c.refuse(field, "after %s, a key no longer tells which rows to load; name a generated column that holds the result, or use strategy: invalidate", t.OneWayFilter())
+	default:
+		for i, column := range t.Columns {
+			if c.model.Fills() && t.Filtered(i, "lower") && !column.IgnoresCase {
+				c.refuse(field, "the collation of %s tells upper from lower case, so a lowered key cannot find its rows; remove |lower", column.Name)
+			}
+		}
+		return t
+	}
+	return nil
+}
+
+func (c *compiler) checkKey(field string, t *models.Template, table *models.Table) {
+	m, names := c.model, models.Names(t.Columns)
+	if (m.Strategy == models.Upsert || len(m.Compare) > 0) && !table.IdentifiedBy(t) {
+		c.refuse(field, "several rows of %s can have this key; name all the columns of a unique index, or use strategy: rebuild with rows: many", table)
+	}
+	if strings.HasPrefix(t.Prefix(), models.OwnPrefix) {
+		c.refuse(field, "keys that start with %q are unstale's own; choose another prefix", models.OwnPrefix)
+	}
+	if t.Boundless() {
+		c.refuse(field, "fits every key in Redis, so a sweep could not tell yours from others; add a prefix")
+	}
+	if m.Fills() && len(names) > 0 && !table.Indexed(names) {
+		c.problems.Warn(m.Path(field), "each load scans the table; run CREATE INDEX idx_%s ON %s (%s)", strings.Join(names, "_"), quoteTable(table.TableName), strings.Join(quoteAll(names), ", "))
+	}
+	for i, column := range t.Columns {
+		if !m.Fills() && column.IgnoresCase && column.Folds && !t.Filtered(i, "lower") {
+			c.problems.Warn(m.Path(field), "MySQL finds %s in any case, and a change dirties only the row's own spelling; if the application builds keys from what users type, lower it there and write {%[1]s|lower} here", column.Name)
+		}
+	}
+}
+
+func (c *compiler) bindWatches(ctx context.Context) {
+	for i, watch := range c.model.Watch {
+		prefix := fmt.Sprintf("watch.%d.", i)
+		trigger, table := c.addTrigger(ctx, prefix, watch.Table, watch.Changed)
+		switch {
+		case trigger == nil:
+		case watch.Lookup != "":
+			c.bindLookup(ctx, prefix+"lookup", watch.Lookup, trigger, table)
+		default:
+			for _, key := range c.model.Keys {
+				if err := sameColumns(key, table.Columns); err != nil {
+					c.refuse(prefix+"table", "%s %v; add a lookup that gives it, such as SELECT %s FROM …", table, err, strings.Join(models.Names(key.Columns), ", "))
+				}
+			}
+			trigger.Keys = c.model.Keys
+		}
+	}
+}
+
+// sameColumns checks that columns can render a key just as its own table's do.
+func sameColumns(key *models.Template, columns []models.Column) error {
+	for _, want := range key.Columns {
+		if i := columnIndex(columns, want.Name); i < 0 {
+			return fmt.Errorf("has no column %s", want.Name)
+		} else if columns[i].Kind != want.Kind && !key.Filtered(columnIndex(key.Columns, want.Name), "date") {
+			return fmt.Errorf("has %s as %s, where the key has %s", want.Name, columns[i].Kind, want.Kind)
+		}
+	}
+	return nil
+}
+
+func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *models.Trigger, table *models.Table) {
+	q := &query{}
+	q.sql, q.params = sqltext.Positional(text)
+	source := ""
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(q.params))) {
+		source += "{" + name + "}:"
+	}
+	arguments, err := models.NewTemplate(source, true, table.Column)
+	if err != nil {
+		c.refuse(field, "%v", err)
+		return
+	}
+	if _, err := sqltext.ParseQuery(q.sql, c.source.Endpoint.Database, c.all); err != nil {
+		c.refuse(field, "%v", err)
+		return
+	}
+	if columns, ok := c.probe(ctx, field, q, arguments); ok {
+		for _, key := range c.model.Keys {
+			if err := sameColumns(key, columns); err != nil {
+				c.refuse(field, "the result %v; select it under that name and type", err)
+			}
+		}
+	}
+	trigger.Keys, trigger.Lookup, c.plan.lookups[len(c.model.Triggers)-1] = []*models.Template{arguments}, text, q
+}

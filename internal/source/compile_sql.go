@@ -1,0 +1,194 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/unstale/unstale/internal/sqltext"
+	"github.com/unstale/unstale/models"
+)
+
+// bindSQL tries the SQL that loads the model, and checks that it reads nothing unwatched.
+func (c *compiler) bindSQL(ctx context.Context) {
+	m := c.model
+	q, field := &query{}, "query"
+	switch {
+	case !m.Fills():
+		return
+	case m.Query != "":
+		q.sql, q.params = sqltext.Positional(m.Query)
+		c.plan.query = q
+	default:
+		sel := rowSelection(m, m.Keys[0], m.Columns)
+		if field = "where"; m.MemberTemplate != nil {
+			sel = memberSelection(m, m.Keys[0])
+		}
+		if m.Where == "" && m.Score != "" {
+			field = "score"
+		}
+		sel.where = "FALSE"
+		q.sql = sel.sql(m, c.tables[0])
+	}
+	for _, key := range m.Keys {
+		for _, name := range q.params {
+			if columnIndex(key.Columns, name) < 0 {
+				c.refuse(field, "the key %q does not give :%s; %s", key.Source, name, models.Unknown("parameter", name, models.Names(key.Columns)))
+				return
+			}
+		}
+	}
+	parsed, err := sqltext.ParseQuery(q.sql, c.source.Endpoint.Database, c.all)
+	if err != nil {
+		c.refuse(field, "%v", err)
+		return
+	}
+	if m.Query == "" {
+		c.probeTable(ctx, field, q)
+	} else if columns, ok := c.probe(ctx, field, q, m.Keys[0]); ok {
+		if m.VersionColumn != "" && (m.Rows == "many" || columnIndex(columns, m.VersionColumn) < 0) {
+			c.refuse("version_column", "must be a column of the query's one row, which has %v", models.Names(columns))
+		}
+		// A derived table keeps no order, and an aggregate is too slow to share a timeout.
+		q.unites = q.unites && m.MinInterval == 0 && (m.Rows != "many" || !parsed.Ordered)
+	}
+	if !c.problems.Fatal() {
+		c.checkReads(ctx, field, parsed)
+	}
+}
+
+func ignoreRows(int, *result) error { return nil }
+
+func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
+	columns, err := c.source.run(ctx, q.sql, [][]any{nil}, ignoreRows)
+	if err != nil {
+		c.refuseSQL(field, err)
+	} else if _, err := scoreOf(columns[0].Kind, samples(columns[:1])[0]); c.model.Score != "" && err != nil {
+		c.refuse("score", "%v", err)
+	}
+}
+
+// probe has MySQL check a query without reading any rows, and returns its columns.
+func (c *compiler) probe(ctx context.Context, field string, q *query, t *models.Template) ([]models.Column, bool) {
+	args := q.arguments(t, samples(t.Columns))
+	columns, err := c.source.run(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", [][]any{args}, ignoreRows)
+	if err != nil {
+		c.refuseSQL(field, err)
+		return nil, false
+	}
+	united, err := c.source.run(ctx, q.union(2)+" LIMIT 0", [][]any{slices.Concat(args, args)}, ignoreRows)
+	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b models.Column) bool {
+		return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
+	})
+	return columns, true
+}
+
+func (c *compiler) refuseSQL(field string, err error) {
+	if _, rest, unknown := strings.Cut(err.Error(), "Unknown column '"); unknown {
+		name, _, _ := strings.Cut(rest, "'")
+		var known []string
+		for _, table := range c.tables {
+			known = append(known, models.Names(table.Columns)...)
+		}
+		c.refuse(field, "%s", models.Unknown("column", name, known))
+	} else if strings.Contains(err.Error(), "sql: expected") {
+		c.refuse(field, "has a ?; write a parameter as :column")
+	} else {
+		c.refuse(field, "%v", err)
+	}
+}
+
+var sampleTexts = map[models.Kind]string{
+	models.Integer: "1", models.Decimal: "1", models.Float: "1", models.Time: "00:00:00",
+	models.Date: "2000-01-01", models.DateTime: "2000-01-01T00:00:00", models.Timestamp: "2000-01-01T00:00:00Z",
+}
+
+func samples(columns []models.Column) []models.Value {
+	values := make([]models.Value, len(columns))
+	for i, column := range columns {
+		values[i] = models.TextValue(sampleTexts[column.Kind])
+	}
+	return values
+}
+
+var clockFunctions = []string{
+	"now", "curdate", "curtime", "current_date", "current_time", "current_timestamp", "sysdate", "utc_date", "utc_time", "utc_timestamp", "rand",
+}
+
+// checkReads refuses whatever could change the result of q without dirtying its key.
+func (c *compiler) checkReads(ctx context.Context, field string, q *sqltext.Query) {
+	m := c.model
+	read := map[models.TableName]bool{}
+	for _, name := range q.Tables {
+		if found, _ := c.source.Tables(ctx, name); len(found) > 0 {
+			read[found[0]] = true
+		} else if name.Name != "" {
+			c.refuse(field, "reads %s, whose changes cannot be watched; remove it", name)
+		}
+	}
+	for _, name := range slices.SortedFunc(maps.Keys(read), func(a, b models.TableName) int { return strings.Compare(a.String(), b.String()) }) {
+		table, err := c.source.Table(ctx, name)
+		switch {
+		case err != nil:
+			c.refuse(field, "%v", err)
+		case table.View == nil:
+			c.checkWatched(field, q, table)
+		case *table.View == "":
+			c.refuse(field, "reads the view %s, whose definition is hidden; run %s", name, c.source.Grant(ctx, "SHOW VIEW", quoteTable(name)))
+		case !slices.Contains(m.Views, name):
+			m.Views = append(m.Views, name)
+			if view, err := sqltext.ParseQuery(*table.View, name.Schema, c.all); err != nil {
+				c.refuse(field, "the view %s: %v", name, err)
+			} else {
+				c.checkReads(ctx, field, view)
+			}
+		}
+	}
+	stored, err := c.source.texts(ctx, `SELECT LOWER(routine_name) FROM information_schema.routines
+		WHERE routine_type = 'FUNCTION' AND sql_data_access <> 'NO SQL' AND routine_schema <> 'sys'`)
+	if err != nil {
+		c.refuse(field, "%v", err)
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(q.Functions))) {
+		if slices.ContainsFunc(stored, func(row []string) bool { return row[0] == name }) {
+			c.refuse(field, "calls the stored function %s, which may read any table; write out its SQL here, or declare it NO SQL if it reads none", name)
+		} else if slices.Contains(clockFunctions, name) {
+			c.problems.Warn(m.Path(field), "calls %s, so its result changes without a commit, and only the ttl bounds that; keep the ttl short", strings.ToUpper(name))
+		}
+	}
+}
+
+func (c *compiler) checkWatched(field string, q *sqltext.Query, table *models.Table) {
+	var watched, everyColumn bool
+	var covered []string
+	changedField := ""
+	for i, trigger := range c.model.Triggers {
+		if !trigger.Table.Matches(table.TableName) {
+			continue
+		}
+		watched, everyColumn, covered = true, everyColumn || len(trigger.Changed) == 0, append(covered, trigger.Changed...)
+		for _, t := range append(slices.Clone(trigger.Keys), trigger.Member) {
+			if t != nil {
+				covered = append(covered, models.Names(t.Columns)...)
+			}
+		}
+		if changedField = "changed"; i > 0 {
+			changedField = fmt.Sprintf("watch.%d.changed", i-1)
+		}
+	}
+	if !watched {
+		entry := "{table: " + strings.TrimPrefix(table.String(), c.source.Endpoint.Database+".")
+		if sameColumns(c.model.Keys[0], table.Columns) != nil {
+			entry += fmt.Sprintf(`, lookup: "SELECT %s FROM … WHERE … = :%s"`, strings.Join(models.Names(c.model.Keys[0].Columns), ", "), table.Columns[0].Name)
+		}
+		c.refuse(field, "reads %s, which is not watched; add under watch: - %s}", table, entry)
+		return
+	}
+	for _, column := range table.Columns {
+		if !everyColumn && q.Reads(table.TableName, column.Name) && !slices.ContainsFunc(covered, func(name string) bool { return strings.EqualFold(name, column.Name) }) {
+			c.refuse(changedField, "leaves out %s, which the model reads; add it", column.Name)
+		}
+	}
+}

@@ -1,0 +1,170 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/unstale/unstale/models"
+)
+
+// A plan is a model's own SQL, ready to run.
+type plan struct {
+	query   *query
+	lookups map[int]*query // by trigger
+}
+
+// A query is a user's SELECT, with ? for its parameters.
+type query struct {
+	sql    string
+	params []string
+	// unites says that several runs give the same rows, columns and types when joined by UNION ALL.
+	unites bool
+}
+
+// maxUnion bounds the runs in one statement; MySQL's cost for each grows with their number.
+const maxUnion = 50
+
+func (q *query) union(runs int) string {
+	branches := make([]string, runs)
+	for i := range branches {
+		branches[i] = fmt.Sprintf("SELECT q.*, %d FROM (%s\n) AS q", i, q.sql)
+	}
+	return strings.Join(branches, " UNION ALL ")
+}
+
+func (q *query) arguments(t *models.Template, values []models.Value) []any {
+	args := make([]any, len(q.params))
+	for i, name := range q.params {
+		c := columnIndex(t.Columns, name)
+		args[i] = argument(t.Columns[c].Kind, values[c])
+	}
+	return args
+}
+
+func columnIndex(columns []models.Column, name string) int {
+	return slices.IndexFunc(columns, func(c models.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// runEach runs q for each key, in as few round trips as is safe.
+func (s *Source) runEach(ctx context.Context, q *query, keys Keys, row func(key int, r *result) error) error {
+	runs := make([][]any, len(keys.Values))
+	for i, values := range keys.Values {
+		runs[i] = q.arguments(keys.Template, values)
+	}
+	if len(runs) == 1 || !q.unites {
+		_, err := s.run(ctx, q.sql, runs, row)
+		return err
+	}
+	for first := 0; first < len(runs); first += maxUnion {
+		group := runs[first:min(first+maxUnion, len(runs))]
+		err := s.each(ctx, q.union(len(group)), slices.Concat(group...), func(r *result) error {
+			width := len(r.values) - 1
+			run, _ := argument(models.Integer, r.values[width]).(int64)
+			return row(first+int(run), &result{r.columns[:width], r.values[:width], r.labels})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LoadQuery loads each key's value with the model's query: its one row or, with rows: many, an
+// array of them. Rows of one column are their bare values.
+func (s *Source) LoadQuery(ctx context.Context, m *models.Model, keys Keys, emit Emit) error {
+	many := m.Rows == "many"
+	data, versions, held := make([][]byte, len(keys.Names)), make([][]byte, len(keys.Names)), 0
+	err := s.runEach(ctx, s.plans[m.Name].query, keys, func(i int, r *result) error {
+		held -= len(data[i])
+		switch {
+		case !many && data[i] != nil:
+			return faultf("the query gave more than one row; narrow it, or set rows: many")
+		case many && len(r.values) == 1:
+			data[i] = r.appendValue(append(data[i], ','), 0)
+		default:
+			data[i] = r.appendObject(append(data[i], ','), len(r.values))
+		}
+		if c := columnIndex(r.columns, m.VersionColumn); m.VersionColumn != "" && c >= 0 {
+			versions[i] = r.appendValue(nil, c)
+		}
+		if held += len(data[i]); len(data) > 1 {
+			return s.checkSize(held / 4) // too much to hold at once: the caller narrows it down
+		}
+		return s.checkSize(held)
+	})
+	for i := 0; i < len(data) && err == nil; i++ {
+		value := data[i][min(1, len(data[i])):]
+		if many {
+			value = slices.Concat([]byte("["), value, []byte("]"))
+		}
+		if err = s.checkSize(len(value)); err == nil && len(value) > 0 {
+			err = emit(i, versions[i], value)
+		}
+	}
+	return err
+}
+
+// Resolve replaces the lookups in d with the keys that they give. A lookup that cannot run, or
+// gives too many, becomes a sweep. After an error, d holds what is left to do.
+func (s *Source) Resolve(ctx context.Context, catalog models.Catalog, d models.Dirty) error {
+	var scopes []models.Scope
+	for scope := range d {
+		if scope.Reach == models.Lookups {
+			scopes = append(scopes, scope)
+		}
+	}
+	for _, scope := range scopes {
+		found, err := s.lookUp(ctx, catalog.Named(scope.Model), scope, d[scope].Targets().Keys())
+		if Permanent(err) {
+			scope := models.Scope{Model: scope.Model, Reach: models.Whole, Override: scope.Override}
+			found = models.Dirty{scope: {"a lookup failed: " + err.Error(): nil}}
+		} else if err != nil {
+			return fmt.Errorf("look up the keys of %s: %w", scope.Model, err)
+		}
+		delete(d, scope)
+		d.Merge(found)
+	}
+	return nil
+}
+
+// lookupStride is how many lookups share one timeout.
+const lookupStride = 200
+
+func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope, arguments []string) (models.Dirty, error) {
+	if m == nil || s.plans[m.Name].lookups[scope.Trigger] == nil {
+		return nil, Fault("the watch has left the config")
+	}
+	found := models.Dirty{}
+	for chunk := range slices.Chunk(arguments, lookupStride) {
+		groups, strays := Parse(&models.Model{Keys: m.Triggers[scope.Trigger].Keys}, chunk)
+		if len(strays) > 0 {
+			return nil, Fault("the type of a column that it takes has changed")
+		}
+		rows := make([]int, len(chunk))
+		err := s.runEach(ctx, s.plans[m.Name].lookups[scope.Trigger], groups[0], func(i int, r *result) error {
+			if rows[i]++; rows[i] > s.limits.LookupKeys || found.Len() > 20*s.limits.LookupKeys {
+				return faultf("it gave more keys than limits.lookup_keys, %d", s.limits.LookupKeys)
+			}
+			for _, t := range m.Keys {
+				row := make([]models.Value, len(t.Columns))
+				for j, c := range t.Columns {
+					at := columnIndex(r.columns, c.Name)
+					if at < 0 {
+						return faultf("it gives no column %s", c.Name)
+					}
+					row[j] = r.values[at]
+				}
+				if key, ok := t.Append(nil, row); ok {
+					found.In(models.Scope{Model: m.Name, Reach: t.Reach(), Override: scope.Override}).Add(string(key), "")
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,201 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/unstale/unstale/models"
+)
+
+// kindOf takes a type's name from information_schema or from a result.
+func kindOf(typeName string) models.Kind {
+	switch strings.TrimPrefix(strings.ToLower(typeName), "unsigned ") {
+	case "tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year":
+		return models.Integer
+	case "float", "double":
+		return models.Float
+	case "decimal":
+		return models.Decimal
+	case "json":
+		return models.JSON
+	case "date":
+		return models.Date
+	case "time":
+		return models.Time
+	case "datetime":
+		return models.DateTime
+	case "timestamp":
+		return models.Timestamp
+	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set", "null":
+		return models.Text
+	case "uuid", "inet4", "inet6":
+		return models.Opaque
+	default:
+		return models.Binary
+	}
+}
+
+// A result is the current row of a query. Its values are good until the next row.
+type result struct {
+	columns []models.Column
+	values  []models.Value
+	labels  [][]byte // "name": for each column
+}
+
+// A cell scans one column into its canonical spelling.
+type cell struct {
+	kind   models.Kind
+	bit    bool
+	value  *models.Value
+	buffer []byte
+}
+
+// Scan implements sql.Scanner.
+func (c *cell) Scan(src any) error {
+	text := c.buffer[:0]
+	switch v := src.(type) {
+	case nil:
+		*c.value = models.Value{Presence: models.Null}
+		return nil
+	case int64:
+		text = strconv.AppendInt(text, v, 10)
+	case float32:
+		text = appendFloat(text, float64(v), 32)
+	case float64:
+		text = appendFloat(text, v, 64)
+	case []byte:
+		text = c.appendBytes(text, v)
+	default:
+		return faultf("the driver gave a %T", src)
+	}
+	c.buffer, *c.value = text, models.Value{Presence: models.Present, Text: text}
+	return nil
+}
+
+func (c *cell) appendBytes(dst, v []byte) []byte {
+	switch {
+	case c.bit:
+		var n uint64
+		for _, b := range v {
+			n = n<<8 | uint64(b)
+		}
+		return strconv.AppendUint(dst, n, 10)
+	case c.kind == models.Decimal:
+		for len(v) > 1 && v[0] == '0' && v[1] != '.' { // ZEROFILL
+			v = v[1:]
+		}
+	}
+	return c.kind.AppendTemporal(dst, v)
+}
+
+func appendFloat(dst []byte, f float64, bits int) []byte {
+	if size := math.Abs(f); size != 0 && (size < 1e-6 || size >= 1e21) {
+		return strconv.AppendFloat(dst, f, 'e', -1, bits)
+	}
+	return strconv.AppendFloat(dst, f, 'f', -1, bits)
+}
+
+// appendObject appends the first n columns as a JSON object.
+func (r *result) appendObject(dst []byte, n int) []byte {
+	dst = append(dst, '{')
+	for i := range n {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = r.appendValue(append(dst, r.labels[i]...), i)
+	}
+	return append(dst, '}')
+}
+
+func (r *result) appendValue(dst []byte, i int) []byte {
+	return r.columns[i].Kind.AppendJSON(dst, r.values[i])
+}
+
+// last returns the last n values.
+func (r *result) last(n int) []models.Value { return r.values[len(r.values)-n:] }
+
+// run prepares a query and runs it once for each list of arguments. A prepared statement binds
+// its parameters, and its rows come in binary: as text, MySQL rounds a FLOAT.
+func (s *Source) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]models.Column, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
+	defer cancel()
+	conn, err := s.pools.Load().reads.Conn(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("connect to MySQL: %w", err)
+	}
+	defer func() { _ = conn.Close() }()
+	statement, err := conn.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, fmt.Errorf("query MySQL: %w", err)
+	}
+	defer func() { _ = statement.Close() }()
+	var r result
+	for i, args := range runs {
+		rows, err := statement.QueryContext(ctx, args...)
+		if err != nil {
+			return nil, fmt.Errorf("query MySQL: %w", err)
+		}
+		types, _ := rows.ColumnTypes() // an error here is in rows.Err too
+		r = result{values: make([]models.Value, len(types))}
+		cells := make([]any, len(types))
+		for j, t := range types {
+			r.columns = append(r.columns, models.Column{Name: t.Name(), Kind: kindOf(t.DatabaseTypeName())})
+			r.labels = append(r.labels, append(models.Text.AppendJSON(nil, models.TextValue(t.Name())), ':'))
+			cells[j] = &cell{kind: r.columns[j].Kind, bit: t.DatabaseTypeName() == "BIT", value: &r.values[j]}
+		}
+		for err == nil && rows.Next() {
+			if err = rows.Scan(cells...); err == nil {
+				err = row(i, &r)
+			}
+		}
+		if err != nil {
+			cancel() // or Close would read all the rest
+			_ = rows.Close()
+			return nil, err
+		}
+		if err := rows.Err(); err != nil {
+			return nil, fmt.Errorf("query MySQL: %w", err)
+		}
+	}
+	return r.columns, nil
+}
+
+// each runs a query once.
+func (s *Source) each(ctx context.Context, query string, args []any, row func(*result) error) error {
+	_, err := s.run(ctx, query, [][]any{args}, func(_ int, r *result) error { return row(r) })
+	return err
+}
+
+// texts returns a small result as strings, with NULL as the empty one.
+func (s *Source) texts(ctx context.Context, query string, args ...any) (rows [][]string, err error) {
+	err = s.each(ctx, query, args, func(r *result) error {
+		row := make([]string, len(r.values))
+		for i, v := range r.values {
+			row[i] = string(v.Text)
+		}
+		rows = append(rows, row)
+		return nil
+	})
+	return rows, err
+}
+
+// argument turns a value back into what the driver binds.
+func argument(kind models.Kind, v models.Value) any {
+	switch kind {
+	case models.Integer:
+		if n, err := strconv.ParseInt(string(v.Text), 10, 64); err == nil {
+			return n
+		}
+		if n, err := strconv.ParseUint(string(v.Text), 10, 64); err == nil {
+			return n
+		}
+	case models.DateTime, models.Timestamp:
+		return strings.Replace(strings.TrimSuffix(string(v.Text), "Z"), "T", " ", 1)
+	case models.Binary:
+		return append([]byte{}, v.Text...) // never nil, which would be NULL
+	}
+	return string(v.Text)
+}

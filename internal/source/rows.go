@@ -1,0 +1,311 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/unstale/unstale/internal/sqltext"
+	"github.com/unstale/unstale/models"
+)
+
+// Keys are keys of one template, each with the values that it parsed to.
+type Keys struct {
+	Template *models.Template
+	Names    []string
+	Values   [][]models.Value
+}
+
+// Parse sorts keys by the model's templates. Those that fit none are strays.
+func Parse(m *models.Model, keys []string) (groups []Keys, strays []string) {
+	for _, key := range keys {
+		t, values, ok := m.Template(key)
+		if !ok {
+			strays = append(strays, key)
+			continue
+		}
+		i := slices.IndexFunc(groups, func(g Keys) bool { return g.Template == t })
+		if i < 0 {
+			i, groups = len(groups), append(groups, Keys{t, make([]string, 0, len(keys)), make([][]models.Value, 0, len(keys))})
+		}
+		groups[i].Names, groups[i].Values = append(groups[i].Names, key), append(groups[i].Values, values)
+	}
+	return groups, strays
+}
+
+// Where returns those keys whose index passes the test.
+func (k Keys) Where(keep func(int) bool) Keys {
+	kept := Keys{k.Template, make([]string, 0, len(k.Names)), make([][]models.Value, 0, len(k.Names))}
+	for i := range k.Names {
+		if keep(i) {
+			kept.Names, kept.Values = append(kept.Names, k.Names[i]), append(kept.Values, k.Values[i])
+		}
+	}
+	return kept
+}
+
+// finder returns a function that tells which of the keys a row has. MySQL also returns rows that
+// are equal only under a collation, so the row's own key decides.
+func (k Keys) finder() func(row []models.Value) (int, bool) {
+	index := make(map[string]int, len(k.Names))
+	for i, name := range k.Names {
+		index[name] = i
+	}
+	var name []byte
+	return func(row []models.Value) (i int, found bool) {
+		if name, found = k.Template.Append(name[:0], row); found {
+			i, found = index[string(name)]
+		}
+		return i, found
+	}
+}
+
+// condition returns SQL that selects at least the rows with these values. Each row of values has
+// those of the first template, then those of the next.
+func condition(rows [][]models.Value, templates ...*models.Template) (string, []any) {
+	var columns []models.Column
+	var terms []string
+	byDay := map[int]bool{}
+	for _, t := range templates {
+		for i, c := range t.Columns {
+			term := sqltext.Quote(c.Name) + " = ?"
+			if t.Filtered(i, "date") {
+				term, byDay[len(columns)] = fmt.Sprintf("%s >= ? AND %[1]s < ? + INTERVAL 1 DAY", sqltext.Quote(c.Name)), true
+			}
+			columns, terms = append(columns, c), append(terms, term)
+		}
+	}
+	args := make([]any, 0, len(rows)*len(columns))
+	for _, row := range rows {
+		for i, c := range columns {
+			if args = append(args, argument(c.Kind, row[i])); byDay[i] {
+				args = append(args, args[len(args)-1])
+			}
+		}
+	}
+	names := strings.Join(quoteAll(models.Names(columns)), ", ")
+	switch low, high, isDense := dense(args); {
+	case len(columns) == 0:
+		return "TRUE", nil
+	case len(byDay) > 0 || len(rows) == 1:
+		return repeat("("+strings.Join(terms, " AND ")+")", " OR ", len(rows)), args
+	case len(columns) > 1:
+		return "(" + names + ") IN (" + repeat("("+repeat("?", ",", len(columns))+")", ",", len(rows)) + ")", args
+	case isDense:
+		return names + " BETWEEN ? AND ?", []any{low, high}
+	default:
+		return names + " IN (" + repeat("?", ",", len(rows)) + ")", args
+	}
+}
+
+func repeat(s, separator string, n int) string { return s + strings.Repeat(separator+s, n-1) }
+
+// dense reports whether args are integers so close together that reading their whole range costs
+// MySQL less than finding each.
+func dense(args []any) (low, high int64, ok bool) {
+	for i, arg := range args {
+		n, isInteger := arg.(int64)
+		if !isInteger {
+			return 0, 0, false
+		}
+		if i == 0 {
+			low, high = n, n
+		}
+		low, high = min(low, n), max(high, n)
+	}
+	return low, high, uint64(high-low) < 2*uint64(len(args))
+}
+
+// A selection is a query on a model's own table, or on each that fits its pattern.
+type selection struct {
+	columns   []string // SQL
+	all       bool     // the whole row comes first
+	where     string
+	args      []any
+	unchecked bool // the model's own where does not apply
+}
+
+func (sel selection) sql(m *models.Model, table *models.Table) string {
+	columns := sel.columns
+	if sel.all {
+		columns = slices.Concat([]string{"*"}, quoteAll(table.Invisible), columns)
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE (%s)", cmp.Or(strings.Join(columns, ", "), "1"), quoteTable(table.TableName), sel.where)
+	if m.Where != "" && !sel.unchecked {
+		query += " AND (" + m.Where + "\n)"
+	}
+	return query
+}
+
+// tablesOf lists the model's own tables. One that is named outright is listed even if it is gone,
+// so that loading from it fails aloud.
+func (s *Source) tablesOf(ctx context.Context, m *models.Model) ([]models.TableName, error) {
+	if !strings.Contains(m.Source.String(), "*") {
+		return []models.TableName{m.Source}, nil
+	}
+	return s.Tables(ctx, m.Source)
+}
+
+func (s *Source) selectRows(ctx context.Context, m *models.Model, sel selection, row func(*result) error) error {
+	names, err := s.tablesOf(ctx, m)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		table := &models.Table{TableName: name}
+		if sel.all {
+			if table, err = s.Table(ctx, name); err != nil {
+				return err
+			}
+		}
+		if err := s.each(ctx, sel.sql(m, table), sel.args, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Emit takes the version and data, as JSON, of the key with that index. They are good only until
+// it returns. A key that is never emitted has no row.
+type Emit func(key int, version, data []byte) error
+
+func rowSelection(m *models.Model, t *models.Template, columns []string) selection {
+	return selection{all: len(columns) == 0, columns: quoteAll(slices.Concat(columns, versionColumn(m), models.Names(t.Columns)))}
+}
+
+func versionColumn(m *models.Model) []string {
+	if m.VersionColumn == "" {
+		return nil
+	}
+	return []string{m.VersionColumn}
+}
+
+// LoadRows loads the given columns, or else all, of each key's one row.
+func (s *Source) LoadRows(ctx context.Context, m *models.Model, columns []string, keys Keys, emit Emit) error {
+	sel := rowSelection(m, keys.Template, columns)
+	sel.where, sel.args = condition(keys.Values, keys.Template)
+	find, seen, extra := keys.finder(), make([]bool, len(keys.Names)), len(sel.columns)-len(columns)
+	var version, data []byte
+	return s.selectRows(ctx, m, sel, func(r *result) error {
+		i, found := find(r.last(len(keys.Template.Columns)))
+		if !found {
+			return nil
+		}
+		if seen[i] {
+			return faultf("more than one row has the key %q", keys.Names[i])
+		}
+		width := len(r.values) - extra
+		if seen[i], data = true, r.appendObject(data[:0], width); m.VersionColumn != "" {
+			version = r.appendValue(version[:0], width)
+		}
+		if err := s.checkSize(len(data)); err != nil {
+			return err
+		}
+		return emit(i, version, data)
+	})
+}
+
+func (s *Source) checkSize(size int) error {
+	if size > int(s.limits.ValueSize) {
+		return faultf("the value is larger than limits.value_size, %d bytes", s.limits.ValueSize)
+	}
+	return nil
+}
+
+// Spellings returns the keys of all rows that MySQL takes as having one of these keys: under a
+// collation that ignores case, "city:Paris" also brings "city:PARIS".
+func (s *Source) Spellings(ctx context.Context, m *models.Model, keys Keys) (map[string]bool, error) {
+	sel, t := selection{unchecked: true}, keys.Template
+	sel.where, sel.args = condition(keys.Values, t)
+	for _, c := range t.Columns {
+		if c.Folds {
+			sel.columns = append(sel.columns, "CAST("+sqltext.Quote(c.Name)+" AS BINARY)")
+		}
+	}
+	if sel.columns = append(sel.columns, keyExpressions(t)...); len(sel.columns) == 0 {
+		sel.columns = []string{"1"}
+	}
+	sel.columns[0] = "DISTINCT " + sel.columns[0]
+	found := map[string]bool{}
+	return found, s.selectRows(ctx, m, sel, func(r *result) error {
+		if key, ok := t.Append(nil, r.last(len(t.Columns))); ok {
+			found[string(key)] = true
+		}
+		return nil
+	})
+}
+
+// keyExpressions gives SQL for each of a template's columns, as coarse as the key is.
+func keyExpressions(t *models.Template) []string {
+	expressions := quoteAll(models.Names(t.Columns))
+	for i := range expressions {
+		if t.Filtered(i, "date") {
+			expressions[i] = "DATE(" + expressions[i] + ")"
+		}
+	}
+	return expressions
+}
+
+func memberSelection(m *models.Model, t *models.Template) selection {
+	score := "0"
+	if m.Score != "" {
+		score = "(" + m.Score + "\n)"
+	}
+	return selection{columns: slices.Concat([]string{score}, quoteAll(models.Names(m.MemberTemplate.Columns)), quoteAll(models.Names(t.Columns)))}
+}
+
+// LoadMembers loads each key's members with their scores. With only, it looks for just those
+// members of each key. A member that several rows give has the highest of their scores, and a row
+// whose score is NULL gives none.
+func (s *Source) LoadMembers(ctx context.Context, m *models.Model, keys Keys, only [][][]models.Value) ([]map[string]float64, error) {
+	sel, t := memberSelection(m, keys.Template), keys.Template
+	if only == nil {
+		sel.where, sel.args = condition(keys.Values, t)
+	} else {
+		var pairs [][]models.Value
+		for i, members := range only {
+			for _, member := range members {
+				pairs = append(pairs, slices.Concat(keys.Values[i], member))
+			}
+		}
+		sel.where, sel.args = condition(pairs, t, m.MemberTemplate)
+	}
+	find, loaded, total := keys.finder(), make([]map[string]float64, len(keys.Names)), 0
+	return loaded, s.selectRows(ctx, m, sel, func(r *result) error {
+		i, found := find(r.last(len(t.Columns)))
+		member, named := m.MemberTemplate.Append(nil, r.values[1:])
+		if !found || !named || r.values[0].Presence == models.Null {
+			return nil
+		}
+		score, err := scoreOf(r.columns[0].Kind, r.values[0])
+		if err != nil {
+			return err
+		}
+		if loaded[i] == nil {
+			loaded[i] = map[string]float64{}
+		}
+		if last, repeated := loaded[i][string(member)]; repeated {
+			score = max(score, last)
+		} else if total++; total > s.limits.Members { // among several keys, the caller narrows it down
+			return faultf("the collection has more members than limits.members, %d", s.limits.Members)
+		}
+		loaded[i][string(member)] = score
+		return nil
+	})
+}
+
+// scoreOf reads a number, or a time as seconds since 1970 in UTC.
+func scoreOf(kind models.Kind, v models.Value) (float64, error) {
+	if kind == models.Date || kind == models.DateTime || kind == models.Timestamp {
+		t, _ := models.ParseInstant(string(v.Text)) // a zero date sorts first
+		return float64(t.UnixMicro()) / 1e6, nil
+	}
+	score, err := strconv.ParseFloat(string(v.Text), 64)
+	if err != nil {
+		return 0, faultf("the score is %s, not a number or a time", kind)
+	}
+	return score, nil
+}

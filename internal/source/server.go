@@ -1,0 +1,142 @@
+package source
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"database/sql/driver"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/unstale/unstale/internal/config"
+)
+
+const dialTimeout = 3 * time.Second
+
+// Endpoint is all that it takes to connect to a server.
+type Endpoint struct {
+	Address, User, Database string
+	Password                config.Secret
+	TLS                     *tls.Config
+}
+
+// NewEndpoint joins a URL with the TLS section beside it.
+func NewEndpoint(u config.URL, section *config.TLS) (Endpoint, error) {
+	e := Endpoint{Address: u.Hosts[0], User: u.User, Database: u.Path, Password: u.Password}
+	mode := u.Query.Get("tls")
+	if mode == "false" || mode == "" && section == nil {
+		return e, nil
+	}
+	var settings config.TLS
+	if section != nil {
+		settings = *section
+	}
+	if settings.SkipVerify = settings.SkipVerify || mode == "skip-verify"; settings.ServerName == "" {
+		settings.ServerName, _, _ = net.SplitHostPort(e.Address)
+	}
+	var err error
+	e.TLS, err = settings.Load()
+	return e, err
+}
+
+// Driver returns the driver's config for the endpoint.
+func (e Endpoint) Driver() *mysql.Config {
+	c := mysql.NewConfig()
+	c.Net, c.Addr, c.User, c.Passwd, c.DBName, c.TLS = "tcp", e.Address, e.User, string(e.Password), e.Database, e.TLS
+	c.Timeout, c.Logger = dialTimeout, &mysql.NopLogger{}
+	return c
+}
+
+// Server is what a connection found at the other end.
+type Server struct {
+	Identity string
+	Version  string
+	GTIDs    bool
+}
+
+// MariaDB reports the flavour. Its GTIDs are of another kind, and are not used.
+func (s Server) MariaDB() bool { return strings.Contains(s.Version, "MariaDB") }
+
+// IdentitySQL is the expression that gives Identity.
+func (s Server) IdentitySQL() string {
+	if s.MariaDB() {
+		return "CONCAT('mariadb-', @@server_id)"
+	}
+	return "@@server_uuid"
+}
+
+// identify asks a new connection where it leads.
+func identify(ctx context.Context, conn driver.Conn) (Server, error) {
+	var s Server
+	row, err := firstRow(ctx, conn, "SELECT VERSION()")
+	if err != nil {
+		return s, err
+	}
+	mode := "@@gtid_mode"
+	if s.Version = row[0]; s.MariaDB() {
+		mode = "'OFF'"
+	}
+	if row, err = firstRow(ctx, conn, "SELECT "+s.IdentitySQL()+", "+mode); err != nil {
+		return s, err
+	}
+	s.Identity, s.GTIDs = row[0], row[1] == "ON"
+	return s, nil
+}
+
+func firstRow(ctx context.Context, conn driver.Conn, query string) ([]string, error) {
+	rows, err := conn.(driver.QueryerContext).QueryContext(ctx, query, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	values := make([]driver.Value, len(rows.Columns()))
+	if err := rows.Next(values); err != nil {
+		return nil, err
+	}
+	row := make([]string, len(values))
+	for i, v := range values {
+		row[i] = fmt.Sprintf("%s", v)
+	}
+	return row, nil
+}
+
+// A connector runs a function on each new connection before the pool gets it.
+type connector struct {
+	driver.Connector
+	prepare func(context.Context, driver.Conn) error
+}
+
+func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*dialTimeout)
+	defer cancel()
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.prepare(ctx, conn); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+func (e Endpoint) open(connections int, prepare func(context.Context, driver.Conn) error) *sql.DB {
+	base, _ := mysql.NewConnector(e.Driver()) // fails only on settings that Driver does not use
+	db := sql.OpenDB(connector{base, prepare})
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db
+}
+
+func execute(ctx context.Context, conn driver.Conn, statements ...string) error {
+	for _, statement := range statements {
+		if _, err := conn.(driver.ExecerContext).ExecContext(ctx, statement, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

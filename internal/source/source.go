@@ -1,0 +1,142 @@
+// Package source is everything that unstale asks MySQL in SQL: the schema, the values of keys,
+// and whether a commit can be seen yet.
+package source
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/models"
+)
+
+// redial is how soon a connection is replaced, and so how soon a primary that has moved while the
+// old one still answers is noticed.
+const redial = 5 * time.Second
+
+var errMoved = errors.New("the address of MySQL leads to another server now")
+
+// Source is the primary, and the replicas that applications read.
+type Source struct {
+	Endpoint Endpoint
+	settings config.MySQL
+	limits   config.Limits
+	replicas []replica
+
+	mu     sync.Mutex // held to replace pools
+	pools  atomic.Pointer[pools]
+	schema schemaCache
+	plans  map[string]*plan // by model; written by Compile alone
+}
+
+// pools are connections that all lead to one server. A wait on one server says nothing of a load
+// from another, so a connection that finds another replaces them all.
+type pools struct {
+	server  Server
+	reads   *sql.DB // read-only
+	control *sql.DB // positions, waits and the marker, which slow loads must not crowd out
+}
+
+// Open connects to the primary.
+func Open(ctx context.Context, settings config.MySQL, limits config.Limits) (*Source, error) {
+	s := &Source{settings: settings, limits: limits, plans: map[string]*plan{}}
+	var err error
+	if s.Endpoint, err = NewEndpoint(settings.URL, settings.TLS); err != nil {
+		return nil, err
+	}
+	if _, err = s.Locate(ctx); err != nil {
+		return nil, err
+	}
+	for _, u := range settings.Replicas {
+		endpoint, err := NewEndpoint(u, settings.TLS)
+		if err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+		s.replicas = append(s.replicas, newReplica(endpoint))
+	}
+	return s, nil
+}
+
+// Close closes every connection.
+func (s *Source) Close() error {
+	err := s.pools.Load().close()
+	for _, r := range s.replicas {
+		err = errors.Join(err, r.db.Close())
+	}
+	return err
+}
+
+func (p *pools) close() error { return errors.Join(p.reads.Close(), p.control.Close()) }
+
+// Server is the server that queries go to.
+func (s *Source) Server() Server { return s.pools.Load().server }
+
+// Locate finds out, on a new connection, which server the address leads to now.
+func (s *Source) Locate(ctx context.Context) (server Server, err error) {
+	probe := s.Endpoint.open(1, func(ctx context.Context, conn driver.Conn) (err error) {
+		server, err = identify(ctx, conn)
+		return err
+	})
+	defer func() { _ = probe.Close() }()
+	if err := probe.PingContext(ctx); err != nil {
+		return server, fmt.Errorf("connect to MySQL at %s: %w", s.Endpoint.Address, err)
+	}
+	s.pin(server)
+	return server, nil
+}
+
+// Expect readies the source to load keys that were dirtied at origin. It returns false if the
+// address leads to another server, whose rows may be older.
+func (s *Source) Expect(ctx context.Context, origin models.Origin) (bool, error) {
+	s.schema.expect(origin.Schema)
+	if origin.Server == "" || origin.Server == s.Server().Identity {
+		return true, nil
+	}
+	server, err := s.Locate(ctx)
+	return server.Identity == origin.Server, err
+}
+
+func (s *Source) pin(server Server) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.pools.Load()
+	if old != nil && old.server == server {
+		return
+	}
+	timeout := fmt.Sprintf("max_execution_time = %d, information_schema_stats_expiry = 0", s.settings.QueryTimeout.Std().Milliseconds())
+	if server.MariaDB() {
+		timeout = fmt.Sprintf("max_statement_time = %f", s.settings.QueryTimeout.Std().Seconds())
+	}
+	// Without autocommit a connection would keep its first snapshot, and GROUP_CONCAT cuts its
+	// result short in silence unless it may pass the limit of a value.
+	session := fmt.Sprintf("SET autocommit = 1, time_zone = '+00:00', sql_select_limit = %d, group_concat_max_len = %d, ", uint64(1<<64-1), s.limits.ValueSize+1)
+	open := func(connections int, statements ...string) *sql.DB {
+		db := s.Endpoint.open(connections, func(ctx context.Context, conn driver.Conn) error {
+			found, err := identify(ctx, conn)
+			if err != nil {
+				return err
+			}
+			if found != server {
+				s.pin(found)
+				return errMoved
+			}
+			return execute(ctx, conn, statements...)
+		})
+		db.SetConnMaxLifetime(redial)
+		return db
+	}
+	s.pools.Store(&pools{
+		server:  server,
+		reads:   open(s.settings.Connections, "SET NAMES utf8mb4", session+timeout, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY"),
+		control: open(4, "SET autocommit = 1"),
+	})
+	if s.Forget(); old != nil {
+		_ = old.close() // queries under way finish first, each on its own connection
+	}
+}

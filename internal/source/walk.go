@@ -1,0 +1,137 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/unstale/unstale/models"
+)
+
+// Walk is a place in a pass over every key that a model's rows name. The zero Walk is the start.
+type Walk struct {
+	Template int      `json:"template,omitempty"`
+	Table    string   `json:"table,omitempty"`
+	Order    []int    `json:"order,omitempty"` // the template's columns, as an index has them
+	After    [][]byte `json:"after,omitempty"`
+	Done     bool     `json:"done,omitempty"`
+}
+
+// Next returns up to limit more keys in the order of their columns, and moves on. It takes no
+// locks. A key can come twice.
+func (s *Source) Next(ctx context.Context, m *models.Model, w *Walk, limit int) ([]string, error) {
+	names, err := s.tablesOf(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	names = slices.SortedFunc(slices.Values(names), func(a, b models.TableName) int { return strings.Compare(a.String(), b.String()) })
+	at := slices.IndexFunc(names, func(t models.TableName) bool { return t.String() >= w.Table })
+	if w.Done = w.Template >= len(m.Keys); w.Done {
+		return nil, nil
+	}
+	if at < 0 {
+		*w = Walk{Template: w.Template + 1, Done: w.Template+1 == len(m.Keys)}
+		return nil, nil
+	}
+	table, err := s.Table(ctx, names[at])
+	if err != nil {
+		return nil, err
+	}
+	t := m.Keys[w.Template]
+	if w.Table != table.String() {
+		*w = Walk{Template: w.Template, Table: table.String(), Order: indexOrder(table, t)}
+	}
+	query, args := w.query(m, table, t)
+	var keys []string
+	var key []byte
+	after := make([][]byte, len(w.Order))
+	err = s.each(ctx, query+" LIMIT "+strconv.Itoa(limit), args, func(r *result) error {
+		for i := range after {
+			after[i] = append(after[i][:0], r.values[i].Text...)
+		}
+		key, _ = t.Append(key[:0], r.last(len(t.Columns)))
+		keys = append(keys, string(key))
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if w.After = after; len(keys) < limit || len(t.Columns) == 0 {
+		*w = Walk{Template: w.Template, Table: w.Table + "\x01"} // sorts before any later table
+	}
+	return slices.Compact(keys), nil
+}
+
+func indexOrder(table *models.Table, t *models.Template) (order []int) {
+	for _, index := range table.Indexes {
+		var leading []int
+		for _, name := range index.Columns {
+			i := columnIndex(t.Columns, name)
+			if i < 0 {
+				break
+			}
+			leading = append(leading, i)
+		}
+		if len(leading) > len(order) {
+			order = leading
+		}
+	}
+	for i := range t.Columns {
+		if !slices.Contains(order, i) {
+			order = append(order, i)
+		}
+	}
+	return order
+}
+
+func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (string, []any) {
+	expressions := keyExpressions(t)
+	var sel selection
+	var order, beyond []string
+	var equalArgs []any
+	present, equal := "TRUE", ""
+	for i, c := range w.Order {
+		expression, kind, place := expressions[c], t.Columns[c].Kind, expressions[c]
+		if len(t.Columns[c].Labels) > 0 { // an ENUM sorts by its number, and compares so only with a number
+			kind, place = models.Integer, "CAST("+expression+" AS UNSIGNED)"
+		}
+		sel.columns, order = append(sel.columns, place), append(order, expression)
+		if present += " AND " + expression + " IS NOT NULL"; w.After != nil {
+			equalArgs = append(equalArgs, argument(kind, models.Value{Text: w.After[i]}))
+			beyond, sel.args = append(beyond, equal+expression+" > ?"), append(sel.args, equalArgs...)
+			equal += expression + " = ? AND "
+		}
+	}
+	if sel.where = present; len(beyond) > 0 {
+		sel.where += " AND (" + strings.Join(beyond, " OR ") + ")"
+	}
+	if len(order) == 0 {
+		return selection{columns: []string{"DISTINCT 1"}, where: present}.sql(m, table), nil
+	}
+	if sel.columns = append(sel.columns, expressions...); !table.IdentifiedBy(t) {
+		sel.columns[0] = "DISTINCT " + sel.columns[0]
+	}
+	return sel.sql(m, table) + " ORDER BY " + strings.Join(order, ", "), sel.args
+}
+
+// Estimate is about how many rows a model's tables have.
+func (s *Source) Estimate(ctx context.Context, m *models.Model) (int, error) {
+	names, err := s.tablesOf(ctx, m)
+	if err != nil {
+		return 0, err
+	}
+	total := 0
+	for _, name := range names {
+		rows, err := s.texts(ctx, "SELECT table_rows FROM information_schema.tables WHERE table_schema = ? AND table_name = ?", name.Schema, name.Name)
+		if err != nil {
+			return 0, fmt.Errorf("estimate the rows of %s: %w", name, err)
+		}
+		for _, row := range rows {
+			n, _ := strconv.Atoi(row[0])
+			total += n
+		}
+	}
+	return total, nil
+}

@@ -1,0 +1,129 @@
+package sqltext
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pingcap/tidb/pkg/parser"
+	"github.com/pingcap/tidb/pkg/parser/ast"
+	_ "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's own literals, in place of TiDB's
+
+	"github.com/unstale/unstale/models"
+)
+
+// ErrNotReadOnly is returned for SQL that is anything but one plain SELECT.
+var ErrNotReadOnly = errors.New("must be one SELECT, with no FOR UPDATE, FOR SHARE or INTO")
+
+// Query is what a SELECT depends on.
+type Query struct {
+	Tables    []models.TableName
+	Functions []string // in lower case
+	Ordered   bool
+
+	aliases map[string][]models.TableName
+	columns [][2]string // qualifier and name, which is * for all
+}
+
+func parse(sql string) (nodes []ast.StmtNode, err error) {
+	defer func() {
+		if r := recover(); r != nil { // the parser panics on some very long decimals
+			err = fmt.Errorf("parse SQL: %v", r)
+		}
+	}()
+	p := parser.New()
+	p.EnableWindowFunc(true)
+	nodes, _, err = p.Parse(sql, "", "")
+	return nodes, err
+}
+
+// ParseQuery reads a SELECT whose parameters are positional. MySQL takes some that the parser does
+// not, such as those with JSON_TABLE: there, every word that names one of tables counts as read.
+func ParseQuery(sql, schema string, tables []models.TableName) (*Query, error) {
+	q := &Query{aliases: map[string][]models.TableName{}}
+	nodes, err := parse(sql)
+	if err != nil {
+		return q, q.guess(Words(sql), schema, tables)
+	}
+	if len(nodes) != 1 {
+		return nil, ErrNotReadOnly
+	}
+	switch nodes[0].(type) {
+	case *ast.SelectStmt, *ast.SetOprStmt:
+	default:
+		return nil, ErrNotReadOnly
+	}
+	var refused bool
+	var named []string // by WITH
+	walk(nodes[0], func(node ast.Node) {
+		switch n := node.(type) {
+		case *ast.CommonTableExpression:
+			named = append(named, n.Name.L)
+		case *ast.TableSource:
+			if t, ok := n.Source.(*ast.TableName); ok {
+				table := tableName(t, schema)
+				// A name from WITH can hide a table that the query also reads, so that one still counts.
+				if t.Schema.L != "" || !slices.Contains(named, t.Name.L) || slices.ContainsFunc(tables, table.Matches) {
+					alias := cmp.Or(n.AsName.L, t.Name.L)
+					q.Tables, q.aliases[alias] = append(q.Tables, table), append(q.aliases[alias], table)
+				}
+			}
+		case *ast.SelectStmt:
+			refused = refused || n.SelectIntoOpt != nil || n.LockInfo != nil && n.LockInfo.LockType != ast.SelectLockNone
+		case *ast.OrderByClause:
+			q.Ordered = true
+		case *ast.SelectField:
+			if n.WildCard != nil {
+				q.columns = append(q.columns, [2]string{n.WildCard.Table.L, "*"})
+			}
+		case *ast.ColumnName:
+			q.columns = append(q.columns, [2]string{n.Table.L, n.Name.L})
+		case *ast.FuncCallExpr:
+			q.Functions = append(q.Functions, n.FnName.L)
+		}
+	})
+	if refused {
+		return nil, ErrNotReadOnly
+	}
+	return q, nil
+}
+
+func (q *Query) guess(words []string, schema string, tables []models.TableName) error {
+	for i, w := range words {
+		if i == 0 && w != "select" && w != "with" || w == "into" || i > 0 && words[i-1] == "for" && (w == "update" || w == "share") {
+			return ErrNotReadOnly
+		}
+		q.columns = append(q.columns, [2]string{"", w})
+	}
+	for _, t := range tables {
+		if slices.Contains(words, strings.ToLower(t.Name)) && (t.Schema == schema || slices.Contains(words, strings.ToLower(t.Schema))) {
+			q.Tables = append(q.Tables, t)
+		}
+	}
+	q.Functions, q.Ordered = words, slices.Contains(words, "order")
+	return nil
+}
+
+// Reads reports whether the query may read a column of a table.
+func (q *Query) Reads(table models.TableName, column string) bool {
+	return slices.ContainsFunc(q.columns, func(c [2]string) bool {
+		tables := q.Tables
+		if c[0] != "" {
+			tables = q.aliases[c[0]]
+		}
+		return (c[1] == "*" || strings.EqualFold(c[1], column)) && slices.ContainsFunc(tables, table.Matches)
+	})
+}
+
+func tableName(t *ast.TableName, schema string) models.TableName {
+	return models.TableName{Schema: cmp.Or(t.Schema.O, schema), Name: t.Name.O}
+}
+
+type visitor func(ast.Node)
+
+func (v visitor) Enter(n ast.Node) (ast.Node, bool) { v(n); return n, false }
+func (v visitor) Leave(n ast.Node) (ast.Node, bool) { return n, true }
+
+func walk(root ast.Node, visit func(ast.Node)) { root.Accept(visitor(visit)) }

@@ -1,0 +1,141 @@
+package models
+
+import (
+	"maps"
+	"slices"
+)
+
+// Reach says what the strings in a scope are.
+type Reach string
+
+// The reaches.
+const (
+	Keys     Reach = ""         // keys
+	Patterns Reach = "patterns" // keys with a Wildcard in them
+	Lookups  Reach = "lookups"  // the arguments of a watch's lookup, which gives the keys
+	Whole    Reach = "whole"    // the reasons why any of the model's keys may be stale
+)
+
+// Scope is what a set of dirty keys have in common.
+type Scope struct {
+	Model   string `json:"model"`
+	Reach   Reach  `json:"reach,omitempty"`
+	Trigger int    `json:"trigger,omitempty"` // whose lookup to run
+	Override
+}
+
+// Hit is one key that a change dirtied. In a collection it names the member too, if known.
+type Hit struct {
+	Scope       Scope
+	Key, Member string
+}
+
+// A collection with more dirty members than maxMembers, or a longer one than maxMemberSize, is
+// reloaded whole. This bounds what one key adds to a workflow's input.
+const (
+	maxMembers    = 2000
+	maxMemberSize = 256
+)
+
+// KeySet holds dirty keys, each with its dirty members; none means the whole value.
+type KeySet map[string]map[string]struct{}
+
+// Add marks a member of key as dirty, or all of key if member is empty.
+func (s KeySet) Add(key, member string) {
+	if member == "" {
+		s[key] = nil
+		return
+	}
+	switch members, known := s[key]; {
+	case len(members) >= maxMembers || len(member) > maxMemberSize:
+		s[key] = nil
+	case !known:
+		s[key] = map[string]struct{}{member: {}}
+	case members != nil:
+		members[member] = struct{}{}
+	}
+}
+
+// Take adds key as it is marked in another set.
+func (s KeySet) Take(key string, from KeySet) {
+	if from[key] == nil {
+		s.Add(key, "")
+	}
+	for member := range from[key] {
+		s.Add(key, member)
+	}
+}
+
+// AddTargets adds each target.
+func (s KeySet) AddTargets(targets Targets) {
+	for _, t := range targets {
+		if len(t.Members) == 0 {
+			s.Add(t.Key, "")
+		}
+		for _, member := range t.Members {
+			s.Add(t.Key, member)
+		}
+	}
+}
+
+// Targets lists the set, shorter keys first: that puts numeric ids in their index's order.
+func (s KeySet) Targets() Targets {
+	keys := slices.AppendSeq(make([]string, 0, len(s)), maps.Keys(s))
+	SortKeys(keys)
+	targets := TargetsOf(keys)
+	for i := range targets {
+		if members := s[targets[i].Key]; members != nil {
+			targets[i].Members = slices.Sorted(maps.Keys(members))
+		}
+	}
+	return targets
+}
+
+// Dirty is a set of dirty keys of any models. Repeats collapse.
+type Dirty map[Scope]KeySet
+
+// In returns the keys of a scope, for adding to.
+func (d Dirty) In(scope Scope) KeySet {
+	if d[scope] == nil {
+		d[scope] = KeySet{}
+	}
+	return d[scope]
+}
+
+// Add adds hits, and returns at most how many bytes that added.
+func (d Dirty) Add(hits ...Hit) (size int) {
+	var keys KeySet
+	for i := range hits {
+		hit := &hits[i]
+		if i == 0 || hit.Scope != hits[i-1].Scope {
+			keys = d.In(hit.Scope)
+		}
+		before := len(keys)
+		keys.Add(hit.Key, hit.Member)
+		if len(keys) > before || hit.Member != "" {
+			size += len(hit.Key) + len(hit.Member) + keyOverhead
+		}
+	}
+	return size
+}
+
+// keyOverhead is about what a map spends on each key, in bytes.
+const keyOverhead = 48
+
+// Merge adds all of other.
+func (d Dirty) Merge(other Dirty) {
+	for scope, from := range other {
+		keys := d.In(scope)
+		for key := range from {
+			keys.Take(key, from)
+		}
+	}
+}
+
+// Len counts the keys.
+func (d Dirty) Len() (n int) {
+	for _, keys := range d {
+		n += len(keys)
+	}
+	return n
+}

@@ -1,0 +1,160 @@
+package models
+
+import "time"
+
+// JobKind says what a job does.
+type JobKind string
+
+// The kinds of job.
+const (
+	ReplayJob    JobKind = "replay"
+	BackfillJob  JobKind = "backfill"
+	ReconcileJob JobKind = "reconciliation"
+	SweepJob     JobKind = "sweep"
+	RecomputeJob JobKind = "recompute"
+	RepairJob    JobKind = "repair"
+	PurgeJob     JobKind = "purge"
+	RetryJob     JobKind = "retry"
+)
+
+// JobWorkflows names each kind's workflow.
+var JobWorkflows = map[JobKind]string{
+	ReplayJob: "Replay", BackfillJob: "Backfill", ReconcileJob: "Reconcile", SweepJob: "Sweep",
+	RecomputeJob: "Recompute", RepairJob: "Repair", PurgeJob: "Purge", RetryJob: "RetryDeadLetters",
+}
+
+// JobStatus is where a job stands. A paused job is still running.
+type JobStatus string
+
+// The statuses.
+const (
+	Running   JobStatus = "running"
+	Completed JobStatus = "completed"
+	Failed    JobStatus = "failed"
+	Canceled  JobStatus = "canceled"
+)
+
+// Job is a long-running workflow's input, its answer to ProgressQuery, and its row in the store.
+type Job struct {
+	ID         string     `json:"id" gorm:"size:191" doc:"Also the id of its workflow"`
+	Kind       JobKind    `json:"kind" gorm:"size:32" enum:"replay,backfill,reconciliation,sweep,recompute,repair,purge,retry"`
+	Status     JobStatus  `json:"status" gorm:"size:16;index" enum:"running,completed,failed,canceled"`
+	Paused     bool       `json:"paused,omitempty"`
+	Error      string     `json:"error,omitempty" doc:"Why it failed or, while it runs, what it is retrying"`
+	Task       Task       `json:"task" gorm:"serializer:json"`
+	Progress   Progress   `json:"progress" gorm:"serializer:json"`
+	CreatedAt  time.Time  `json:"created_at" gorm:"index"`
+	FinishedAt *time.Time `json:"finished_at,omitempty"`
+	// Request is a digest of the request that an Idempotency-Key came with.
+	Request string `json:"request,omitempty" hidden:"true"`
+}
+
+// Task is what a job was asked to do. Each kind reads the fields that it needs.
+type Task struct {
+	Model       string    `json:"model,omitempty"`
+	Keys        []string  `json:"keys,omitempty"`
+	DeadLetter  uint64    `json:"dead_letter,omitempty"`
+	Replay      *Replay   `json:"replay,omitempty"`
+	Retired     *Keyspace `json:"retired,omitempty" doc:"The keys of a model that has left the config"`
+	Reason      string    `json:"reason,omitempty"`
+	DryRun      bool      `json:"dry_run,omitempty"`
+	SkipMissing bool      `json:"skip_missing,omitempty"`
+	RateLimit   int       `json:"rate_limit" doc:"Keys a second"`
+}
+
+// Replay is a part of the binlog, and which of its changes to apply again.
+type Replay struct {
+	Start   Position  `json:"start"`
+	End     Position  `json:"end"`
+	From    time.Time `json:"from,omitzero"`
+	To      time.Time `json:"to,omitzero"`
+	Models  []string  `json:"models,omitempty"`
+	Tables  []string  `json:"tables,omitempty"`
+	Tenants []string  `json:"tenants,omitempty"`
+}
+
+// Progress is how far a job has come, and what it found.
+type Progress struct {
+	Phase        string  `json:"phase,omitempty"`
+	Percent      float64 `json:"percent" doc:"An estimate"`
+	Keys         int     `json:"keys" doc:"Keys handled so far"`
+	Transactions int     `json:"transactions,omitempty" doc:"Those of a replay that dirtied a key"`
+	Outcome
+	Drift   Drift     `json:"drift,omitzero"`
+	Samples []Finding `json:"samples,omitempty" doc:"The first findings or, in a replay's dry run, keys"`
+	Cursor  []byte    `json:"cursor,omitempty" hidden:"true"`
+	Done    bool      `json:"done,omitempty" hidden:"true"`
+}
+
+// Verdict is what comparing a key with MySQL showed.
+type Verdict string
+
+// The verdicts.
+const (
+	Fresh      Verdict = "fresh"
+	Stale      Verdict = "stale"      // the value differs from MySQL's
+	Orphaned   Verdict = "orphaned"   // there is a value, and no row
+	Absent     Verdict = "missing"    // nothing is cached
+	Loading    Verdict = "loading"    // a refresh is under way
+	Foreign    Verdict = "foreign"    // unstale fills this key, and did not write this value
+	Unverified Verdict = "unverified" // there is nothing to compare the value with
+)
+
+// Wrong reports whether a reader of the key would get a wrong value.
+func (v Verdict) Wrong() bool { return v == Stale || v == Orphaned || v == Foreign }
+
+// Finding is the verdict on one key.
+type Finding struct {
+	Key           string  `json:"key"`
+	Verdict       Verdict `json:"verdict,omitempty" enum:"fresh,stale,orphaned,missing,loading,foreign,unverified"`
+	CachedVersion string  `json:"cached_version,omitempty"`
+	MySQLVersion  string  `json:"mysql_version,omitempty"`
+}
+
+// Drift counts a reconciliation's findings.
+type Drift struct {
+	Stale      int `json:"stale"`
+	Orphaned   int `json:"orphaned"`
+	Missing    int `json:"missing"`
+	Version    int `json:"version" doc:"Stale keys whose version differs too"`
+	Unverified int `json:"unverified"`
+}
+
+const samplesPerVerdict = 20
+
+// Report counts a finding, and keeps it if it is among the first of its verdict.
+func (p *Progress) Report(f Finding) {
+	switch f.Verdict {
+	case Stale, Foreign:
+		p.Drift.Stale++
+		if f.CachedVersion != f.MySQLVersion {
+			p.Drift.Version++
+		}
+	case Orphaned:
+		p.Drift.Orphaned++
+	case Absent:
+		p.Drift.Missing++
+	case Unverified:
+		p.Drift.Unverified++
+		return
+	}
+	alike := 0
+	for i := range p.Samples {
+		if p.Samples[i].Verdict == f.Verdict {
+			alike++
+		}
+	}
+	if alike < samplesPerVerdict {
+		p.Samples = append(p.Samples, f)
+	}
+}
+
+// Explanation is a key beside its source.
+type Explanation struct {
+	Finding
+	Model  string   `json:"model"`
+	Cached string   `json:"cached,omitempty" doc:"What Redis holds: JSON, unless it is an application's own format"`
+	MySQL  string   `json:"mysql,omitempty" doc:"What MySQL gives now, as JSON"`
+	TTL    Duration `json:"ttl,omitempty"`
+	Note   string   `json:"note,omitempty"`
+}

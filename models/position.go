@@ -1,0 +1,43 @@
+package models
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Position is a place in a server's binlog, between two transactions.
+type Position struct {
+	Server string `json:"server,omitempty"` // its UUID
+	File   string `json:"file"`
+	Offset uint64 `json:"offset"`
+	// Created tells this file from a later one of the same name, after a reset or a restore.
+	Created uint32 `json:"created,omitempty"`
+	// GTIDs is the set of transactions before this place, if the server gives them ids.
+	GTIDs string `json:"gtids,omitempty"`
+}
+
+// ParsePosition reads "binlog.000042:1234". A file's name alone means its start.
+func ParsePosition(text string) (Position, error) {
+	file, offset, hasOffset := strings.Cut(strings.TrimSpace(text), ":")
+	n, err := strconv.ParseUint(offset, 10, 32)
+	if !strings.Contains(file, ".") || hasOffset && err != nil {
+		return Position{}, fmt.Errorf("%q is not a binlog position; write it as binlog.000042:1234", text)
+	}
+	return Position{File: file, Offset: max(n, 4)}, nil
+}
+
+func (p Position) String() string { return p.File + ":" + strconv.FormatUint(p.Offset, 10) }
+
+// Compare orders two positions of one server.
+func (p Position) Compare(o Position) int {
+	return cmp.Or(compareKeys(p.File, o.File), cmp.Compare(p.Offset, o.Offset))
+}
+
+// Barrier is a point that a replica has reached once it has these GTIDs or, on a server without
+// them, this value in the marker row.
+type Barrier struct {
+	GTIDs  string `json:"gtids,omitempty"`
+	Marker int64  `json:"marker,omitempty"`
+}

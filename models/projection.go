@@ -1,0 +1,266 @@
+package models
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ChangeEvent is one changed row, from any source. Its images hold the values of
+// Projection.Columns: an insert has no Before, and a delete no After.
+type ChangeEvent struct {
+	Before, After []Value
+}
+
+// Projection turns the changes of one table into dirty keys. It is not safe for concurrent use.
+type Projection struct {
+	Table TableName
+	// Columns are all that a source of changes needs to read.
+	Columns []string
+
+	routes []route
+	row    []Value
+	buffer []byte
+}
+
+// A route is a trigger, with its columns resolved to places in Projection.Columns.
+type route struct {
+	model   string
+	keys    []boundTemplate
+	member  *boundTemplate
+	tenant  int   // or -1
+	changed []int // an update counts only if it changes one of these; nil means that all count
+	// A route that follows a foreign key takes no inserts, and only the actions that cascade.
+	cascade *Cascade
+}
+
+type boundTemplate struct {
+	*Template
+	scope  Scope
+	places []int
+}
+
+// Project returns the projection of a table, or nil if no model depends on it.
+func (c Catalog) Project(table TableName, cascades []Cascade) *Projection {
+	p := &Projection{Table: table}
+	for _, m := range c {
+		for i, trigger := range m.Triggers {
+			if trigger.Table.Matches(table) {
+				p.routes = append(p.routes, p.newRoute(m, i, func(column string) string { return column }))
+			}
+			for _, cascade := range cascades {
+				if cascade.Parent.Matches(table) {
+					p.follow(m, i, cascade, cascades)
+				}
+			}
+		}
+	}
+	if len(p.routes) == 0 {
+		return nil
+	}
+	return p
+}
+
+// newRoute binds a trigger. rename gives this table's name for each of the trigger's columns, or
+// nothing if it has no such column.
+func (p *Projection) newRoute(m *Model, index int, rename func(string) string) route {
+	trigger := m.Triggers[index]
+	r := route{model: m.Name, tenant: p.place(rename(trigger.Tenant))}
+	var naming []int
+	bind := func(t *Template) boundTemplate {
+		b := boundTemplate{Template: t, scope: Scope{Model: m.Name, Reach: t.Reach()}}
+		if trigger.Lookup != "" {
+			b.scope.Reach, b.scope.Trigger = Lookups, index
+		}
+		for _, c := range t.Columns {
+			b.places = append(b.places, p.place(rename(c.Name)))
+		}
+		naming = append(naming, b.places...)
+		return b
+	}
+	for _, t := range trigger.Keys {
+		r.keys = append(r.keys, bind(t))
+	}
+	if trigger.Member != nil {
+		r.member = new(bind(trigger.Member))
+	}
+	if len(trigger.Changed) > 0 {
+		r.changed = naming
+		for _, name := range trigger.Changed {
+			r.changed = append(r.changed, p.place(rename(name)))
+		}
+	}
+	return r
+}
+
+// follow adds a route if first, or a cascade that it sets off, changes the trigger's table. The
+// keys come from the parent's row where the foreign key holds all their columns; else the route
+// finds them missing, and sweeps.
+func (p *Projection) follow(m *Model, index int, first Cascade, all []Cascade) {
+	type path struct {
+		table   TableName
+		renames map[string]string // the table's columns whose values are those of this table's
+	}
+	step := func(from path, c Cascade) path {
+		to := path{c.Child, map[string]string{}}
+		for i, column := range c.ChildColumns {
+			to.renames[column] = from.renames[c.ParentColumns[i]]
+		}
+		return to
+	}
+	start := path{first.Parent, map[string]string{}}
+	for _, column := range first.ParentColumns {
+		start.renames[column] = column
+	}
+	seen := map[string]bool{}
+	for queue := []path{step(start, first)}; len(queue) > 0; queue = queue[1:] {
+		at := queue[0]
+		if seen[fmt.Sprint(at)] {
+			continue
+		}
+		seen[fmt.Sprint(at)] = true
+		if m.Triggers[index].Table.Matches(at.table) {
+			r := p.newRoute(m, index, func(column string) string { return at.renames[column] })
+			r.cascade, r.changed = &first, nil
+			for _, column := range first.ParentColumns {
+				r.changed = append(r.changed, p.place(column))
+			}
+			p.routes = append(p.routes, r)
+		}
+		for _, next := range all {
+			if next.Parent == at.table {
+				queue = append(queue, step(at, next))
+			}
+		}
+	}
+}
+
+func (p *Projection) place(column string) int {
+	if column == "" {
+		return -1
+	}
+	i := slices.IndexFunc(p.Columns, func(c string) bool { return strings.EqualFold(c, column) })
+	if i < 0 {
+		i, p.Columns = len(p.Columns), append(p.Columns, column)
+	}
+	return i
+}
+
+// Policy decides how the changes of a model, table and tenant are treated; false drops them.
+// The tenant is nil where it is not known.
+type Policy func(model string, table TableName, tenant []byte) (Override, bool)
+
+// Append appends the keys that a change dirties. It keeps no reference to the change.
+func (p *Projection) Append(hits []Hit, change ChangeEvent, policy Policy) []Hit {
+	for i := range p.routes {
+		r := &p.routes[i]
+		if !r.concerns(change) {
+			continue
+		}
+		first := len(hits)
+		for _, image := range [][]Value{change.Before, change.After} {
+			if image == nil {
+				continue
+			}
+			if override, wanted := policy(r.model, p.Table, valueAt(image, r.tenant).Text); wanted {
+				hits = p.appendImage(hits, first, r, image, override)
+			}
+		}
+	}
+	return hits
+}
+
+func (r *route) concerns(change ChangeEvent) bool {
+	update := change.Before != nil && change.After != nil
+	if c := r.cascade; c != nil && (change.Before == nil || update && !c.OnUpdate || !update && !c.OnDelete) {
+		return false
+	}
+	return !update || r.changed == nil || slices.ContainsFunc(r.changed, func(i int) bool {
+		before, after := change.Before[i], change.After[i]
+		return before.Presence != after.Presence || !bytes.Equal(before.Text, after.Text)
+	})
+}
+
+// appendImage appends the hits of one row image, unless they repeat those from hits[first] on.
+func (p *Projection) appendImage(hits []Hit, first int, r *route, image []Value, override Override) []Hit {
+	member := ""
+	if r.member != nil && p.render(r.member, image) == Present {
+		member = string(p.buffer)
+	}
+	for i := range r.keys {
+		hit := Hit{Scope: r.keys[i].scope, Member: member}
+		hit.Scope.Override = override
+		switch presence := p.render(&r.keys[i], image); {
+		case presence == Null:
+			continue
+		case presence == Missing && r.cascade != nil:
+			hit = hit.widen("a foreign key's action followed a change to " + p.Table.String())
+		case presence == Missing:
+			hit = hit.widen("a change to " + p.Table.String() + " lacked a column that names the key")
+		case len(p.buffer) > MaxKeySize:
+			hit = hit.widen("a change to " + p.Table.String() + " named a key that is too long")
+		case slices.ContainsFunc(hits[first:], func(h Hit) bool {
+			return h.Key == string(p.buffer) && h.Member == member && h.Scope == hit.Scope
+		}):
+			continue
+		default:
+			hit.Key = string(p.buffer)
+		}
+		hits = append(hits, hit)
+	}
+	return hits
+}
+
+func (h Hit) widen(reason string) Hit {
+	return Hit{Scope: Scope{Model: h.Scope.Model, Reach: Whole, Override: h.Scope.Override}, Key: reason}
+}
+
+// render writes the template's text to p.buffer, or says what its first absent value lacks.
+func (p *Projection) render(t *boundTemplate, image []Value) Presence {
+	p.row = p.row[:0]
+	for _, place := range t.places {
+		v := valueAt(image, place)
+		if v.Presence != Present {
+			return v.Presence
+		}
+		p.row = append(p.row, v)
+	}
+	p.buffer, _ = t.Append(p.buffer[:0], p.row)
+	return Present
+}
+
+func valueAt(image []Value, place int) Value {
+	if place < 0 {
+		return Value{}
+	}
+	return image[place]
+}
+
+// AppendSweeps appends a hit for the whole of each model that depends on the table.
+func (p *Projection) AppendSweeps(hits []Hit, reason string, policy Policy) []Hit {
+	for _, r := range p.routes {
+		if override, wanted := policy(r.model, p.Table, nil); wanted {
+			hits = append(hits, Hit{Scope: Scope{Model: r.model, Override: override}}.widen(reason))
+		}
+	}
+	return hits
+}
+
+// Sweeps returns a hit for the whole of each model that reads a table or view that is affected.
+func (c Catalog) Sweeps(affected func(TableName) bool, reason string, policy Policy) []Hit {
+	var hits []Hit
+	for _, m := range c {
+		tables := slices.Clone(m.Views)
+		for _, trigger := range m.Triggers {
+			tables = append(tables, trigger.Table)
+		}
+		for _, table := range tables {
+			if override, wanted := policy(m.Name, table, nil); wanted && affected(table) {
+				hits = append(hits, Hit{Scope: Scope{Model: m.Name, Override: override}}.widen(reason))
+				break
+			}
+		}
+	}
+	return hits
+}

@@ -1,0 +1,113 @@
+package models
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Strategy names what a model keeps at its keys.
+type Strategy string
+
+// The strategies.
+const (
+	Invalidate Strategy = "invalidate"
+	Upsert     Strategy = "upsert"
+	Rebuild    Strategy = "rebuild"
+	Set        Strategy = "set"
+	SortedSet  Strategy = "sorted_set"
+	Generation Strategy = "generation"
+)
+
+// Spec is a model as the config states it.
+type Spec struct {
+	Name          string            `yaml:"-"`
+	Table         string            `yaml:"table"`
+	Key           []string          `yaml:"key"`
+	Strategy      Strategy          `yaml:"strategy" oneof:"invalidate upsert rebuild set sorted_set generation"`
+	Changed       []string          `yaml:"changed"`
+	Watch         []Watch           `yaml:"watch"`
+	Columns       []string          `yaml:"columns"`
+	Where         string            `yaml:"where"`
+	VersionColumn string            `yaml:"version_column"`
+	Query         string            `yaml:"query"`
+	Rows          string            `yaml:"rows" oneof:"one many"`
+	Member        string            `yaml:"member"`
+	Score         string            `yaml:"score"`
+	Fill          string            `yaml:"fill" oneof:"always cached"`
+	TTL           Duration          `yaml:"ttl"`
+	TombstoneTTL  Duration          `yaml:"tombstone_ttl"`
+	SecondDelete  Duration          `yaml:"second_delete"`
+	MinInterval   Duration          `yaml:"min_interval"`
+	TenantColumn  string            `yaml:"tenant_column"`
+	RateLimit     int               `yaml:"rate_limit"`
+	Compare       map[string]string `yaml:"compare"`
+	Reconcile     string            `yaml:"reconcile"`
+}
+
+// Watch is another table whose changes dirty a model's keys.
+type Watch struct {
+	Table   string   `yaml:"table"`
+	Changed []string `yaml:"changed"`
+	Lookup  string   `yaml:"lookup"`
+}
+
+// traits are all that the code outside a strategy's own file knows of it.
+type traits struct {
+	fills    bool // unstale loads and writes the values
+	required []string
+	optional []string
+}
+
+var (
+	commonFields = []string{"table", "key", "strategy", "changed", "watch", "min_interval", "tenant_column", "rate_limit", "reconcile"}
+
+	strategies = map[Strategy]traits{
+		Invalidate: {false, nil, []string{"second_delete", "compare"}},
+		Generation: {false, nil, []string{"second_delete", "ttl"}},
+		Upsert:     {true, nil, []string{"columns", "where", "version_column", "fill", "ttl", "tombstone_ttl"}},
+		Rebuild:    {true, []string{"query"}, []string{"rows", "version_column", "fill", "ttl", "tombstone_ttl"}},
+		Set:        {true, []string{"member"}, []string{"where", "fill", "ttl"}},
+		SortedSet:  {true, []string{"member", "score"}, []string{"where", "fill", "ttl"}},
+	}
+)
+
+// Fills reports whether unstale loads the model's values from MySQL and writes them.
+func (s *Spec) Fills() bool { return strategies[s.Strategy].fills }
+
+// FillsAbsent reports whether a change also writes keys that are not cached.
+func (s *Spec) FillsAbsent() bool { return s.Fills() && s.Fill != "cached" }
+
+// Path is the config path of one of the model's fields.
+func (s *Spec) Path(field string) string { return "models." + s.Name + "." + field }
+
+// Complete checks which fields were given against the strategy, and sets the defaults.
+func (s *Spec) Complete(given []string, problems *Problems) {
+	t, known := strategies[s.Strategy]
+	for _, field := range append([]string{"table", "key", "strategy"}, t.required...) {
+		if !slices.Contains(given, field) {
+			problems.Add(s.Path(field), "is missing; add it")
+		}
+	}
+	for _, field := range given {
+		if known && !s.Strategy.takes(field) {
+			takers := slices.DeleteFunc(slices.Sorted(maps.Keys(strategies)), func(o Strategy) bool { return !o.takes(field) })
+			problems.Add(s.Path(field), "does not apply to %s; remove it, or use one of %v", s.Strategy, takers)
+		}
+	}
+	for field, ttl := range map[string]Duration{"ttl": s.TTL, "tombstone_ttl": s.TombstoneTTL} {
+		if slices.Contains(given, field) && ttl.Std() < time.Second {
+			problems.Add(s.Path(field), "must be at least 1s")
+		}
+	}
+	if s.Fills() {
+		s.TTL = cmp.Or(s.TTL, Duration(30*time.Minute))
+	} else if !slices.Contains(given, "second_delete") {
+		s.SecondDelete = Duration(time.Second)
+	}
+}
+
+func (s Strategy) takes(field string) bool {
+	return slices.Contains(slices.Concat(commonFields, strategies[s].required, strategies[s].optional), field)
+}

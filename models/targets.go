@@ -1,0 +1,133 @@
+package models
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Target is a key to make right. With Members, only those of its collection are in doubt.
+type Target struct {
+	Key     string   `json:"key"`
+	Members []string `json:"members,omitempty"`
+}
+
+// Targets is how keys travel in workflow inputs. A short list is plain JSON, to be read in the
+// Temporal UI. A long one, or one with bytes that JSON cannot hold, is one base64 string in which
+// each key gives only what differs from the one before.
+type Targets []Target
+
+const maxReadableTargets = 100
+
+// TargetsOf returns a target for the whole value of each key.
+func TargetsOf(keys []string) Targets {
+	targets := make(Targets, len(keys))
+	for i, key := range keys {
+		targets[i].Key = key
+	}
+	return targets
+}
+
+// SortKeys puts shorter keys first, and those of one length in byte order.
+func SortKeys(keys []string) { slices.SortFunc(keys, compareKeys) }
+
+func compareKeys(a, b string) int {
+	if len(a) != len(b) {
+		return len(a) - len(b)
+	}
+	return strings.Compare(a, b)
+}
+
+// Keys lists the keys.
+func (t Targets) Keys() []string {
+	keys := make([]string, len(t))
+	for i := range t {
+		keys[i] = t[i].Key
+	}
+	return keys
+}
+
+func (t Target) size() int {
+	size := len(t.Key) + 4
+	for _, member := range t.Members {
+		size += len(member) + 4
+	}
+	return size
+}
+
+// MarshalJSON implements json.Marshaler.
+func (t Targets) MarshalJSON() ([]byte, error) {
+	invalid := func(s string) bool { return !utf8.ValidString(s) }
+	unreadable := func(t Target) bool {
+		return t.size() > 1000 || invalid(t.Key) || slices.ContainsFunc(t.Members, invalid)
+	}
+	if len(t) <= maxReadableTargets && !slices.ContainsFunc(t, unreadable) {
+		return json.Marshal([]Target(t))
+	}
+	var packed []byte
+	previous := ""
+	for _, target := range t {
+		shared := 0
+		for shared < min(len(previous), len(target.Key)) && previous[shared] == target.Key[shared] {
+			shared++
+		}
+		packed = appendString(binary.AppendUvarint(packed, uint64(shared)), target.Key[shared:])
+		packed = binary.AppendUvarint(packed, uint64(len(target.Members)))
+		for _, member := range target.Members {
+			packed = appendString(packed, member)
+		}
+		previous = target.Key
+	}
+	return json.Marshal(packed)
+}
+
+func appendString(dst []byte, s string) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (t *Targets) UnmarshalJSON(text []byte) error {
+	if text[0] != '"' {
+		return json.Unmarshal(text, (*[]Target)(t))
+	}
+	var r unpacker
+	if err := json.Unmarshal(text, &r.rest); err != nil {
+		return err
+	}
+	*t = nil
+	for previous := ""; len(r.rest) > 0; {
+		shared := previous[:r.number(len(previous))]
+		target := Target{Key: shared + string(r.bytes())}
+		for range r.number(len(r.rest)) {
+			target.Members = append(target.Members, string(r.bytes()))
+		}
+		*t, previous = append(*t, target), target.Key
+	}
+	return r.err
+}
+
+type unpacker struct {
+	rest []byte
+	err  error
+}
+
+func (r *unpacker) number(limit int) int {
+	n, size := binary.Uvarint(r.rest)
+	if size <= 0 || n > uint64(limit) {
+		r.rest, r.err = nil, errors.New("the packed keys are damaged")
+		return 0
+	}
+	r.rest = r.rest[size:]
+	return int(n)
+}
+
+func (r *unpacker) bytes() []byte {
+	_, size := binary.Uvarint(r.rest)
+	n := r.number(len(r.rest) - max(size, 0))
+	field := r.rest[:n]
+	r.rest = r.rest[n:]
+	return field
+}

@@ -1,0 +1,220 @@
+package models
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// OwnPrefix starts every key that unstale keeps for itself.
+const OwnPrefix = "unstale:"
+
+// Wildcard stands for any text in a template, and in the patterns that such a template renders.
+const Wildcard = "{*}"
+
+// Template turns a row's values into a key, and a key back into them.
+type Template struct {
+	Source string
+	// Columns are those that the template names, each once. Rows given to Append, and those that
+	// Parse returns, are in this order.
+	Columns []Column
+	// Encoded templates percent-encode what would let two rows share a key.
+	Encoded bool
+
+	prefix string
+	parts  []part
+}
+
+// A part is a placeholder and the literal text that follows it.
+type part struct {
+	column    int // into Template.Columns, or -1 for the wildcard
+	filters   []filter
+	suffix    string
+	separator []byte // the first character of suffix
+	shape     shape  // of the value after its filters
+}
+
+// ColumnFinder resolves a column's name as a user spelled it.
+type ColumnFinder func(name string) (Column, error)
+
+// NewTemplate reads a template such as "order:{id}" or "user:{{{email|lower}}}:cart".
+func NewTemplate(source string, encoded bool, find ColumnFinder) (*Template, error) {
+	t := &Template{Source: source, Encoded: encoded}
+	text := &t.prefix
+	for rest := source; rest != ""; {
+		switch {
+		case strings.HasPrefix(rest, "{{"), strings.HasPrefix(rest, "}}"):
+			*text, rest = *text+rest[:1], rest[2:]
+		case rest[0] == '}':
+			return nil, errors.New("a } closes nothing; write }} for a literal brace")
+		case rest[0] == '{':
+			fields := splitUnquoted(rest[1:], '}')
+			if len(fields) == 1 {
+				return nil, errors.New("a { is never closed; write {{ for a literal brace")
+			}
+			p, err := t.newPart(fields[0], find)
+			if err != nil {
+				return nil, err
+			}
+			t.parts = append(t.parts, p)
+			text, rest = &t.parts[len(t.parts)-1].suffix, rest[len(fields[0])+2:]
+		default:
+			*text, rest = *text+rest[:1], rest[1:]
+		}
+	}
+	for i := range t.parts {
+		p := &t.parts[i]
+		_, size := utf8.DecodeRuneInString(p.suffix)
+		p.separator = []byte(p.suffix[:size])
+		runsOn := size == 0 && i < len(t.parts)-1 || bytes.ContainsAny(p.separator, "%0123456789ABCDEF")
+		if encoded && runsOn {
+			return nil, errors.New("two rows could share this key; follow each placeholder with a separator such as ':'")
+		}
+	}
+	return t, nil
+}
+
+func (t *Template) newPart(text string, find ColumnFinder) (part, error) {
+	fields := splitUnquoted(text, '|')
+	name := strings.TrimSpace(fields[0])
+	if name == "*" {
+		if t.IsPattern() || len(fields) > 1 {
+			return part{}, errors.New("a key can have one {*}, with no filter")
+		}
+		return part{column: -1, shape: textShape}, nil
+	}
+	column, err := find(name)
+	if err != nil {
+		return part{}, err
+	}
+	if column.Kind == Float || column.Kind == JSON || column.Kind == Opaque {
+		return part{}, fmt.Errorf("%s is a %s column, which has no exact spelling; name a generated column of another type", column.Name, column.Kind)
+	}
+	p := part{column: slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == column.Name }), shape: kindShapes[column.Kind]}
+	if p.column < 0 {
+		p.column, t.Columns = len(t.Columns), append(t.Columns, column)
+	}
+	kind := column.Kind
+	for _, field := range fields[1:] {
+		f, err := parseFilter(field)
+		if err != nil {
+			return p, err
+		}
+		if len(f.kinds) > 0 && !slices.Contains(f.kinds, kind) {
+			return p, fmt.Errorf("the filter %s takes %v, but {%s} is %s there; remove it", f.name, f.kinds, column.Name, kind)
+		}
+		p.filters, p.shape, kind = append(p.filters, f), f.shape, Text
+	}
+	if p.shape == nil {
+		p.shape = textShape
+	}
+	return p, nil
+}
+
+// Append appends the key for row, or returns false if a value that it needs is not present.
+func (t *Template) Append(dst []byte, row []Value) ([]byte, bool) {
+	dst = append(dst, t.prefix...)
+	for i := range t.parts {
+		p := &t.parts[i]
+		if p.column < 0 {
+			dst = append(dst, Wildcard...)
+		} else if v := row[p.column]; v.Presence == Present {
+			dst = t.appendValue(dst, p, v.Text)
+		} else {
+			return dst, false
+		}
+		dst = append(dst, p.suffix...)
+	}
+	return dst, true
+}
+
+func (t *Template) appendValue(dst []byte, p *part, v []byte) []byte {
+	for i := range p.filters {
+		v = p.filters[i].apply(v)
+	}
+	if !t.Encoded {
+		return append(dst, v...)
+	}
+	for len(v) > 0 {
+		switch {
+		case v[0] == '%':
+			dst, v = append(dst, "%25"...), v[1:]
+		case len(p.separator) > 0 && bytes.HasPrefix(v, p.separator):
+			for _, c := range p.separator {
+				dst = fmt.Appendf(dst, "%%%02X", c)
+			}
+			v = v[len(p.separator):]
+		default:
+			dst, v = append(dst, v[0]), v[1:]
+		}
+	}
+	return dst
+}
+
+// IsPattern reports whether the template has a wildcard.
+func (t *Template) IsPattern() bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool { return p.column < 0 })
+}
+
+// Reach says what the template renders.
+func (t *Template) Reach() Reach {
+	if t.IsPattern() {
+		return Patterns
+	}
+	return Keys
+}
+
+// Boundless reports whether the template is free text and nothing else, and so fits any key.
+func (t *Template) Boundless() bool {
+	return !slices.ContainsFunc(t.shape(), func(a atom) bool { return a.bytes != anyByte })
+}
+
+// Prefix is the text that all the template's keys start with.
+func (t *Template) Prefix() string { return t.prefix }
+
+// Filtered reports whether the filter with that name respells the column with that index.
+func (t *Template) Filtered(column int, name string) bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool {
+		return p.column == column && slices.ContainsFunc(p.filters, func(f filter) bool { return f.name == name })
+	})
+}
+
+// OneWayFilter names a filter that keeps a key from telling its values, or is empty.
+func (t *Template) OneWayFilter() string {
+	for _, p := range t.parts {
+		for _, f := range p.filters {
+			if f.undo == nil {
+				return f.name
+			}
+		}
+	}
+	return ""
+}
+
+// Overlaps reports whether the two templates can name the same key, given their columns' types.
+func (t *Template) Overlaps(o *Template) bool { return t.shape().meets(o.shape()) }
+
+func (t *Template) shape() shape {
+	out := literal(t.prefix)
+	for _, p := range t.parts {
+		value := p.shape
+		if p.column >= 0 && len(p.filters) == 0 && len(t.Columns[p.column].Labels) > 0 {
+			value = shape{{setOf(strings.Join(t.Columns[p.column].Labels, "")), true}}
+		}
+		for _, a := range value {
+			// Percent-encoding makes one byte three, so an atom that it touches repeats.
+			if t.Encoded && a.bytes.meets(setOf("%"+string(p.separator))) {
+				a = atom{a.bytes.with(setOf("%0123456789ABCDEF")), true}
+				if len(p.separator) == 1 {
+					a.bytes = a.bytes.without(setOf(string(p.separator)))
+				}
+			}
+			out = append(out, a)
+		}
+		out = append(out, literal(p.suffix)...)
+	}
+	return out
+}

@@ -1,0 +1,76 @@
+package models
+
+import "time"
+
+// The names of workflows, as the Temporal UI shows them. Each JobKind has one too.
+const (
+	ApplyWorkflow        = "ApplyChanges"
+	SecondDeleteWorkflow = "SecondDelete"
+	AggregateWorkflow    = "Aggregate"
+)
+
+// The names of activities.
+const (
+	RefreshActivity       = "Refresh"
+	AwaitReplicasActivity = "AwaitReplicas"
+	StepJobActivity       = "StepJob"
+	RecordJobActivity     = "RecordJob"
+)
+
+// The names of what running workflows are sent and asked.
+const (
+	DirtyUpdate   = "dirty"    // to an Aggregate: a Batch; answers once its keys are right
+	PendingQuery  = "pending"  // to an Aggregate: answers with Pending
+	PauseSignal   = "pause"    // to a job: true pauses it and false resumes it
+	ProgressQuery = "progress" // to a job: answers with its Job
+)
+
+// The types of the errors that workflows and activities end with.
+const (
+	DeadLettersError = "DeadLetters" // the batch is done, but some keys could only be deleted
+	RefusedError     = "Refused"     // a job cannot do what it was asked
+)
+
+// The search attributes that workflows carry, where the namespace has them.
+const (
+	ModelsAttribute   = "UnstaleModels"
+	TablesAttribute   = "UnstaleTables"
+	PositionAttribute = "UnstalePosition"
+)
+
+// Deployment is the id that keeps one installation's task queue and workflows from another's.
+type Deployment string
+
+// TaskQueue is the deployment's task queue.
+func (d Deployment) TaskQueue() string { return "unstale-" + string(d) }
+
+// WorkflowID names one of the deployment's workflows or schedules.
+func (d Deployment) WorkflowID(name string) string { return name + "." + string(d) }
+
+// SecondDelete is the input of the workflow that deletes keys once more.
+type SecondDelete struct {
+	Batch Batch    `json:"batch"`
+	Delay Duration `json:"delay"`
+	// Replicas is what every listed replica must have first; nil if none is listed.
+	Replicas *Barrier `json:"replicas,omitempty"`
+}
+
+// Aggregate is the input of a model's long-running workflow.
+type Aggregate struct {
+	Model   string    `json:"model"`
+	LastRun time.Time `json:"last_run,omitzero"`
+}
+
+// Recompute is the argument of DirtyUpdate.
+type Recompute struct {
+	Batch    Batch    `json:"batch"`
+	Interval Duration `json:"interval"`
+}
+
+// Pending is what an Aggregate has taken and not finished.
+type Pending struct {
+	Keys    int       `json:"keys"`
+	Sample  []string  `json:"sample,omitempty"`
+	Running int       `json:"running"`
+	LastRun time.Time `json:"last_run,omitzero"`
+}
