@@ -19,6 +19,8 @@ type Work struct {
 type Batch struct {
 	Origin Origin `json:"origin,omitzero"`
 	Work   []Work `json:"work"`
+	// Again says that no new change is behind the batch, so that its deletes are not expected to hit.
+	Again bool `json:"again,omitempty"`
 }
 
 // Origin says which changes dirtied a batch's keys.
@@ -36,32 +38,70 @@ type Origin struct {
 // maxBatchBytes keeps a batch, in base64, under Temporal's limit of 2 MiB for a payload.
 const maxBatchBytes = 768 << 10
 
-// Batches cuts d into workflow inputs of at most maxKeys keys.
-func (c Catalog) Batches(d Dirty, origin Origin, maxKeys int) []Batch {
-	var batches []Batch
-	size, count := maxBatchBytes, 0
+// Batch lists d, each scope under its model's fingerprint.
+func (c Catalog) Batch(d Dirty, origin Origin) Batch {
+	b := Batch{Origin: origin}
 	for _, scope := range slices.SortedFunc(maps.Keys(d), func(a, b Scope) int { return strings.Compare(a.Model, b.Model) }) {
-		work := Work{Scope: scope}
+		work := Work{Scope: scope, Targets: d[scope].Targets()}
 		if m := c.Named(scope.Model); m != nil {
 			work.Fingerprint = m.Fingerprint()
 		}
-		for rest := d[scope].Targets(); len(rest) > 0; {
+		if len(work.Targets) > 0 {
+			b.Work = append(b.Work, work)
+		}
+	}
+	return b
+}
+
+// Split cuts a batch into those that fit a payload and have at most maxKeys keys.
+func (b Batch) Split(maxKeys int) []Batch {
+	var parts []Batch
+	size, count := maxBatchBytes, 0
+	for _, work := range b.Work {
+		for rest := work.Targets; len(rest) > 0; {
 			if size >= maxBatchBytes || count >= maxKeys {
-				batches, size, count = append(batches, Batch{Origin: origin}), 0, 0
+				parts, size, count = append(parts, Batch{Origin: b.Origin}), 0, 0
 			}
 			n := 0
 			for ; n < len(rest) && size < maxBatchBytes && count < maxKeys; n++ {
 				size, count = size+rest[n].size(), count+1
 			}
 			work.Targets, rest = rest[:n:n], rest[n:]
-			last := &batches[len(batches)-1]
+			last := &parts[len(parts)-1]
 			last.Work = append(last.Work, work)
 		}
 	}
-	return batches
+	return parts
 }
 
-// Dirty is the inverse of Batches.
+// Merge returns the keys of both batches, each once, under the origin of the second. It uses no
+// map, so that workflows may call it.
+func (b Batch) Merge(other Batch) Batch {
+	merged := Batch{Origin: other.Origin, Work: slices.Clone(b.Work)}
+	for _, work := range other.Work {
+		i := slices.IndexFunc(merged.Work, func(w Work) bool { return w.Scope == work.Scope && w.Fingerprint == work.Fingerprint })
+		if i < 0 {
+			merged.Work = append(merged.Work, work)
+			continue
+		}
+		all := slices.Concat(merged.Work[i].Targets, work.Targets)
+		slices.SortStableFunc(all, func(a, b Target) int { return compareKeys(a.Key, b.Key) })
+		targets := all[:0]
+		for _, t := range all {
+			if n := len(targets); n == 0 || targets[n-1].Key != t.Key {
+				targets = append(targets, t)
+			} else if last := &targets[n-1]; len(last.Members) == 0 || len(t.Members) == 0 || len(last.Members)+len(t.Members) > maxMembers {
+				last.Members = nil
+			} else {
+				last.Members = slices.Concat(last.Members, t.Members)
+			}
+		}
+		merged.Work[i].Targets = targets
+	}
+	return merged
+}
+
+// Dirty is the inverse of Catalog.Batch.
 func (b Batch) Dirty() Dirty {
 	d := Dirty{}
 	for _, work := range b.Work {

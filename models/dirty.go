@@ -122,14 +122,17 @@ func (d Dirty) Add(hits ...Hit) (size int) {
 // keyOverhead is about what a map spends on each key, in bytes.
 const keyOverhead = 48
 
-// Merge adds all of other.
-func (d Dirty) Merge(other Dirty) {
+// Merge adds all of other, and returns about how many bytes that added.
+func (d Dirty) Merge(other Dirty) (size int) {
 	for scope, from := range other {
 		keys := d.In(scope)
 		for key := range from {
+			before, members := len(keys), len(keys[key])
 			keys.Take(key, from)
+			size += (len(keys)-before)*(len(key)+keyOverhead) + (len(keys[key])-members)*keyOverhead
 		}
 	}
+	return size
 }
 
 // Len counts the keys.

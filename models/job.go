@@ -1,6 +1,9 @@
 package models
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // JobKind says what a job does.
 type JobKind string
@@ -34,7 +37,7 @@ const (
 	Canceled  JobStatus = "canceled"
 )
 
-// Job is a long-running workflow's input, its answer to ProgressQuery, and its row in the store.
+// Job is a long-running workflow's answer to ProgressQuery, and its row in the store.
 type Job struct {
 	ID         string     `json:"id" gorm:"size:191" doc:"Also the id of its workflow"`
 	Kind       JobKind    `json:"kind" gorm:"size:32" enum:"replay,backfill,reconciliation,sweep,recompute,repair,purge,retry"`
@@ -46,7 +49,7 @@ type Job struct {
 	CreatedAt  time.Time  `json:"created_at" gorm:"index"`
 	FinishedAt *time.Time `json:"finished_at,omitempty"`
 	// Request is a digest of the request that an Idempotency-Key came with.
-	Request string `json:"request,omitempty" hidden:"true"`
+	Request string `json:"-"`
 }
 
 // Task is what a job was asked to do. Each kind reads the fields that it needs.
@@ -57,6 +60,7 @@ type Task struct {
 	Replay      *Replay   `json:"replay,omitempty"`
 	Retired     *Keyspace `json:"retired,omitempty" doc:"The keys of a model that has left the config"`
 	Reason      string    `json:"reason,omitempty"`
+	Late        bool      `json:"late,omitempty" doc:"The sweep first waits for the replicas"`
 	DryRun      bool      `json:"dry_run,omitempty"`
 	SkipMissing bool      `json:"skip_missing,omitempty"`
 	RateLimit   int       `json:"rate_limit" doc:"Keys a second"`
@@ -82,9 +86,53 @@ type Progress struct {
 	Outcome
 	Drift   Drift     `json:"drift,omitzero"`
 	Samples []Finding `json:"samples,omitempty" doc:"The first findings or, in a replay's dry run, keys"`
-	Cursor  []byte    `json:"cursor,omitempty" hidden:"true"`
-	Done    bool      `json:"done,omitempty" hidden:"true"`
 }
+
+// Add adds what one page or one part of the log came to.
+func (p *Progress) Add(o Progress) {
+	p.Keys, p.Transactions = p.Keys+o.Keys, p.Transactions+o.Transactions
+	p.Outcome.Add(o.Outcome)
+	d, e := p.Drift, o.Drift
+	p.Drift = Drift{d.Stale + e.Stale, d.Orphaned + e.Orphaned, d.Missing + e.Missing, d.Version + e.Version, d.Unverified + e.Unverified}
+	for _, f := range o.Samples {
+		p.Sample(f)
+	}
+}
+
+// JobRun is a job and its place: the input of its workflow, and of NextPageActivity.
+type JobRun struct {
+	Job    Job             `json:"job"`
+	Cursor json.RawMessage `json:"cursor,omitempty"`
+}
+
+// Page is the next keys that a job is to handle.
+type Page struct {
+	Batch  Batch           `json:"batch,omitzero"`
+	Cursor json.RawMessage `json:"cursor,omitempty"`
+	Last   bool            `json:"last,omitempty"`
+	// Progress has the page's phase, the job's percent, and any work done in finding the page.
+	Progress Progress `json:"progress"`
+}
+
+// PageWork is the input of HandlePageActivity.
+type PageWork struct {
+	Kind   JobKind `json:"kind"`
+	Phase  string  `json:"phase"`
+	DryRun bool    `json:"dry_run,omitempty"`
+	Rate   int     `json:"rate"`
+	Batch  Batch   `json:"batch"`
+}
+
+// Work describes the handling of one of the job's pages.
+func (j Job) Work(phase string, batch Batch) PageWork {
+	return PageWork{j.Kind, phase, j.Task.DryRun, j.Task.RateLimit / j.Task.Lanes(), batch}
+}
+
+// MaxPageKeys bounds a page.
+const MaxPageKeys = 25_000
+
+// Lanes is how many pages are handled at once, by as many workers as there are.
+func (t Task) Lanes() int { return min(max(t.RateLimit/MaxPageKeys, 1), 4) }
 
 // Verdict is what comparing a key with MySQL showed.
 type Verdict string
@@ -122,7 +170,7 @@ type Drift struct {
 
 const samplesPerVerdict = 20
 
-// Report counts a finding, and keeps it if it is among the first of its verdict.
+// Report counts and samples a finding.
 func (p *Progress) Report(f Finding) {
 	switch f.Verdict {
 	case Stale, Foreign:
@@ -138,6 +186,11 @@ func (p *Progress) Report(f Finding) {
 		p.Drift.Unverified++
 		return
 	}
+	p.Sample(f)
+}
+
+// Sample keeps a finding if it is among the first of its verdict.
+func (p *Progress) Sample(f Finding) {
 	alike := 0
 	for i := range p.Samples {
 		if p.Samples[i].Verdict == f.Verdict {

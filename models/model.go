@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 )
 
 // Model is a Spec that has been checked against the schema.
@@ -19,6 +20,9 @@ type Model struct {
 	Triggers []*Trigger
 	// Views are those that the model's SQL reads.
 	Views []TableName
+
+	hashed      sync.Once
+	fingerprint string
 }
 
 // Trigger is one way in which a table's changes dirty a model.
@@ -43,8 +47,28 @@ func (m *Model) Template(key string) (*Template, []Value, bool) {
 	return nil, nil, false
 }
 
+// Fits reports whether one of the model's templates names key.
+func (m *Model) Fits(key string) bool {
+	_, _, ok := m.Template(key)
+	return ok
+}
+
+// Doubtful reports whether a key that fits the model might still be someone else's.
+func (m *Model) Doubtful(key string) bool {
+	if !slices.ContainsFunc(m.Keys, func(t *Template) bool { return t.Doubtful(key) }) {
+		return false
+	}
+	t, _, ok := m.Template(key)
+	return ok && t.Doubtful(key)
+}
+
 // Fingerprint changes whenever values cached under the old spec may be wrong under the new.
 func (m *Model) Fingerprint() string {
+	m.hashed.Do(func() { m.fingerprint = m.hash() })
+	return m.fingerprint
+}
+
+func (m *Model) hash() string {
 	// A tuning field is not listed, and a new field is omitted while empty, so that neither a new
 	// TTL nor an upgrade sweeps the cache.
 	text, _ := json.Marshal(struct {
@@ -101,7 +125,7 @@ func (c Catalog) Named(name string) *Model {
 // Owner finds the model that names key, or returns nil.
 func (c Catalog) Owner(key string) *Model {
 	for _, m := range c {
-		if _, _, ok := m.Template(key); ok {
+		if m.Fits(key) {
 			return m
 		}
 	}
@@ -115,6 +139,15 @@ func (c Catalog) Names() []string {
 		names[i] = m.Name
 	}
 	return names
+}
+
+// Fingerprints lists the models' fingerprints.
+func (c Catalog) Fingerprints() []string {
+	fingerprints := make([]string, len(c))
+	for i, m := range c {
+		fingerprints[i] = m.Fingerprint()
+	}
+	return fingerprints
 }
 
 // CheckOverlaps refuses templates that can name the same key. Within one model that only deletes,

@@ -38,8 +38,17 @@ func Unknown(what, name string, known []string) string {
 	if len(known) == 0 {
 		return fmt.Sprintf("unknown %s %q", what, name)
 	}
+	return fmt.Sprintf("unknown %s %.100q; did you mean %q?", what, name, Nearest(name, known))
+}
+
+// Nearest returns the one of known, which is not empty, that is spelled most like name.
+func Nearest(name string, known []string) string {
 	typed := strings.ToLower(name[:min(len(name), 128)])
 	distance := func(s string) int { return levenshtein.ComputeDistance(typed, strings.ToLower(s)) }
-	nearest := slices.MinFunc(slices.Sorted(slices.Values(known)), func(a, b string) int { return distance(a) - distance(b) })
-	return fmt.Sprintf("unknown %s %q; did you mean %q?", what, name, nearest)
+	return slices.MinFunc(slices.Sorted(slices.Values(known)), func(a, b string) int { return distance(a) - distance(b) })
 }
+
+// Invalid is the error of a request that cannot be met as it was put.
+type Invalid string
+
+func (i Invalid) Error() string { return string(i) }

@@ -2,13 +2,24 @@ package models
 
 import "time"
 
-// State is the one row that says who a deployment is and how far it has come.
+// State is the one row that says who a deployment is, who reads its log, and how far.
 type State struct {
 	ID         int
 	Deployment Deployment
 	Checkpoint *Position `gorm:"serializer:json"`
-	// FreshAt is the time before which every commit is in the cache.
-	FreshAt *time.Time
+	Report     Report    `gorm:"serializer:json"`
+	// Shards are the Redis processes that the cache was last known to be right on.
+	Shards []string `gorm:"serializer:json"`
+
+	// The lease: Term rises with each new reader and fences the last one's writes, and Beat with
+	// each write. Holder is empty once a reader has stepped down.
+	Holder     string
+	Term, Beat int64
+
+	// Revision rises when switches, shapes, sweeps, dead letters or queued keys change.
+	Revision int64
+	// SyncAsked rises when an instance that is not the reader wants to sync.
+	SyncAsked int64
 }
 
 // Shape is a model as it last ran, so that a change to it is noticed across restarts.
@@ -21,19 +32,47 @@ type Shape struct {
 // Sweep records the sweeps that a model is owed. Each cause adds one to Owed, and a sweep that
 // finishes raises Done to what Owed was when it began, so that causes coalesce.
 type Sweep struct {
-	Name       string `gorm:"primaryKey;size:191"` // the model's, plus its fingerprint if it is retired
-	Model      string
-	Retired    *Keyspace `gorm:"serializer:json"`
+	Name    string `gorm:"primaryKey;size:191"`
+	Model   string
+	Retired *Keyspace `gorm:"serializer:json"`
+	// Late sweeps wait for the replicas. Like second deletes, they do not hold up a sync.
+	Late       bool
 	Reason     string
 	Owed, Done int64
 }
 
-// Parked is dirty keys that wait for a switch to stop pausing them.
-type Parked struct {
-	ID       uint64
-	SwitchID uint64 `gorm:"index"`
+// SweepOf describes a sweep of a model's keys.
+func SweepOf(model, reason string) Sweep { return Sweep{Name: model, Model: model, Reason: reason} }
+
+// LateSweepOf describes one that first waits for the replicas.
+func LateSweepOf(model, reason string) Sweep {
+	return Sweep{Name: model + "+replicas", Model: model, Reason: reason, Late: true}
+}
+
+// Queued is dirty keys that the binlog will not bring again, kept until their workflow is done.
+type Queued struct {
+	ID uint64
+	// PausedBy is the switch that they wait for, if any. Such a row holds keys of one model.
+	PausedBy uint64 `gorm:"index:idx_unstale_queued_next"`
+	Model    string `gorm:"size:100"`
+	Taken    bool   `gorm:"index:idx_unstale_queued_next"`
 	KeyCount int
 	Batch    Batch `gorm:"serializer:json"`
+}
+
+// Tally counts, for one model and hour, what shows whether its cache is right.
+type Tally struct {
+	Model string `gorm:"primaryKey;size:100"`
+	Hour  int64  `gorm:"primaryKey;autoIncrement:false"` // since 1970
+	Counts
+}
+
+// Counts are the figures of a Tally.
+type Counts struct {
+	Checked int64 `json:"checked" doc:"Sampled keys that were compared with MySQL"`
+	Wrong   int64 `json:"wrong" doc:"Those that differed, and were repaired"`
+	Deletes int64 `json:"deletes" doc:"Keys that changes asked to delete"`
+	Hits    int64 `json:"delete_hits" doc:"Those that were in Redis"`
 }
 
 // LetterStatus is where a dead letter stands.

@@ -43,7 +43,7 @@ type Spec struct {
 	TenantColumn  string            `yaml:"tenant_column"`
 	RateLimit     int               `yaml:"rate_limit"`
 	Compare       map[string]string `yaml:"compare"`
-	Reconcile     string            `yaml:"reconcile"`
+	Reconcile     Schedule          `yaml:"reconcile"`
 }
 
 // Watch is another table whose changes dirty a model's keys.

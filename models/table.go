@@ -48,8 +48,8 @@ type Table struct {
 
 // Index is one of a table's indexes.
 type Index struct {
-	Columns  []string
-	Unique   bool
+	Columns []string
+	Unique  bool
 }
 
 // Column finds a column by name, in any case.

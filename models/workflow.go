@@ -13,7 +13,9 @@ const (
 const (
 	RefreshActivity       = "Refresh"
 	AwaitReplicasActivity = "AwaitReplicas"
-	StepJobActivity       = "StepJob"
+	OweLateSweepsActivity = "OweLateSweeps"
+	NextPageActivity      = "NextPage"
+	HandlePageActivity    = "HandlePage"
 	RecordJobActivity     = "RecordJob"
 )
 
@@ -28,6 +30,7 @@ const (
 // The types of the errors that workflows and activities end with.
 const (
 	DeadLettersError = "DeadLetters" // the batch is done, but some keys could only be deleted
+	ClosingError     = "Closing"     // an Aggregate is continuing as new
 	RefusedError     = "Refused"     // a job cannot do what it was asked
 )
 
@@ -46,6 +49,9 @@ func (d Deployment) TaskQueue() string { return "unstale-" + string(d) }
 
 // WorkflowID names one of the deployment's workflows or schedules.
 func (d Deployment) WorkflowID(name string) string { return name + "." + string(d) }
+
+// AggregateID names a model's long-running workflow.
+func (d Deployment) AggregateID(model string) string { return d.WorkflowID("aggregate-" + model) }
 
 // SecondDelete is the input of the workflow that deletes keys once more.
 type SecondDelete struct {

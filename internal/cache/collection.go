@@ -68,8 +68,9 @@ type CollectionChange struct {
 }
 
 // PublishCollections applies each change whose claim still stands, all at once for its readers.
-// A change of single members leaves the collection's expiry where it was.
-func (c *Cache) PublishCollections(ctx context.Context, t CollectionType, changes []CollectionChange, ttl time.Duration) ([]Result, error) {
+// A change of single members leaves the collection's expiry where it was; one that takes it past
+// maxMembers loses it.
+func (c *Cache) PublishCollections(ctx context.Context, t CollectionType, changes []CollectionChange, ttl time.Duration, maxMembers int) ([]Result, error) {
 	calls := make([]call, len(changes))
 	for i, change := range changes {
 		side := SideKey(change.Key)
@@ -84,7 +85,7 @@ func (c *Cache) PublishCollections(ctx context.Context, t CollectionType, change
 			}
 			staged, inline = len(inline), nil
 		}
-		args := []any{change.Fence, string(t), life, staged, len(change.Remove)}
+		args := []any{change.Fence, string(t), life, staged, maxMembers, len(change.Remove)}
 		for _, member := range change.Remove {
 			args = append(args, member)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -65,6 +66,18 @@ func (c *Cache) Absent(ctx context.Context, keys []string) ([]string, error) {
 		}
 	}
 	return absent, err
+}
+
+// Written reports, for each key, whether it holds an entry or has a side key.
+func (c *Cache) Written(ctx context.Context, keys []string) ([]bool, error) {
+	values, err := c.Get(ctx, append(sideKeys(keys), keys...))
+	written := make([]bool, len(keys))
+	for i, value := range values {
+		if value != nil && strings.HasPrefix(*value, entryHead) {
+			written[i%len(keys)] = true
+		}
+	}
+	return written, err
 }
 
 // Types returns each key's Redis type, which is "none" if it is absent.

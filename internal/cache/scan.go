@@ -45,7 +45,7 @@ func (c *Cache) Scanner(ctx context.Context, from Cursor) (*Scanner, error) {
 	s := &Scanner{Cursor: from}
 	layout := ""
 	for _, shard := range shards {
-		layout, s.shards = layout+shard.Identity+" ", append(s.shards, shard.client)
+		layout, s.shards = layout+shard.Marks[0][:8]+shard.epoch+" ", append(s.shards, shard.client)
 	}
 	if layout != from.Layout {
 		s.Cursor = Cursor{Layout: layout}
@@ -69,11 +69,12 @@ func (s *Scanner) Next(ctx context.Context, glob string, count int) ([]string, e
 // Shard is a Redis primary.
 type Shard struct {
 	Address string
-	// Identity changes when the process restarts, another takes its place, or its slots change:
+	// Marks gain a new one when the process restarts, another takes its place, or it is promoted:
 	// whenever the shard may hold keys as they were at an earlier time.
-	Identity string
-	Version  string
-	client   *redis.Client
+	Marks   []string
+	Version string
+	epoch   string // changes with its slots
+	client  *redis.Client
 }
 
 // Shards lists the primaries, in a steady order.
@@ -85,7 +86,11 @@ func (c *Cache) Shards(ctx context.Context) ([]Shard, error) {
 		if info.Err() != nil {
 			return info.Err()
 		}
-		shard := Shard{client.Options().Addr, info.Item("Server", "run_id"), info.Item("Server", "redis_version"), client}
+		shard := Shard{Address: client.Options().Addr, Version: info.Item("Server", "redis_version"), client: client}
+		shard.Marks = []string{fmt.Sprintf("%8s", info.Item("Server", "run_id"))}
+		if former := info.Item("Replication", "master_replid2"); strings.Trim(former, "0") != "" {
+			shard.Marks = append(shard.Marks, former)
+		}
 		if info.Item("Replication", "role") == "slave" {
 			return fmt.Errorf("%s is a replica", shard.Address)
 		}
@@ -95,8 +100,7 @@ func (c *Cache) Shards(ctx context.Context) ([]Shard, error) {
 				return err
 			}
 			_, epoch, _ = strings.Cut(epoch, "cluster_my_epoch:")
-			epoch, _, _ = strings.Cut(epoch, "\r")
-			shard.Identity += "/" + epoch
+			shard.epoch, _, _ = strings.Cut(epoch, "\r")
 		}
 		mu.Lock()
 		defer mu.Unlock()

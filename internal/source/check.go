@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 )
 
@@ -76,5 +78,21 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 		if err := s.replicaHas(ctx, r, barrier); err != nil && !errors.Is(err, ErrNotYet) && number(err) != noSuchTable {
 			problems.Warn(fmt.Sprintf("mysql.replicas.%d", i), "%v; second deletes wait for this replica, so mend it or take it off the list", err)
 		}
+	}
+}
+
+// Advice says what to do about a failure to connect.
+func Advice(err error, u config.URL) string {
+	switch number(err) {
+	case 1045, 1130:
+		return fmt.Sprintf("check the password, or run CREATE USER '%s'@'%%' IDENTIFIED BY '…'; if the user requires TLS, add ?tls=true", u.User)
+	case 1044:
+		return fmt.Sprintf("run GRANT SELECT, SHOW VIEW ON %s.* TO '%s'@'%%'", sqltext.Quote(u.Path), u.User)
+	case 1049:
+		return "end the URL with the database that holds the tables"
+	case 3159:
+		return "add ?tls=true to the URL, and tls.ca if the system does not trust the server's certificate"
+	default:
+		return "check the address, and tls.ca and tls.server_name if TLS is on"
 	}
 }

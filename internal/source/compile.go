@@ -109,7 +109,7 @@ func (c *compiler) bindTable(ctx context.Context) {
 		c.columns("version_column", table, m.VersionColumn)
 	}
 	for _, field := range slices.Sorted(maps.Keys(m.Compare)) {
-		c.columns("compare."+field, table, m.Compare[field])
+		m.Compare[field] = strings.Join(c.columns("compare."+field, table, m.Compare[field]), "")
 	}
 	for i, source := range m.Key {
 		if t := c.template(fmt.Sprintf("key.%d", i), source, m.Fills(), table); t != nil {

@@ -208,6 +208,21 @@ func (s *Source) LoadRows(ctx context.Context, m *models.Model, columns []string
 	})
 }
 
+// NamesOneRow reports whether each key of the template tells which one row it stands for.
+func (s *Source) NamesOneRow(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+	names, err := s.tablesOf(ctx, m)
+	if err != nil || len(names) == 0 || t.IsPattern() || t.OneWayFilter() != "" {
+		return false, err
+	}
+	for i, c := range t.Columns {
+		if t.Filtered(i, "lower") && !c.IgnoresCase {
+			return false, nil
+		}
+	}
+	table, err := s.Table(ctx, names[0])
+	return err == nil && table.IdentifiedBy(t), err
+}
+
 func (s *Source) checkSize(size int) error {
 	if size > int(s.limits.ValueSize) {
 		return faultf("the value is larger than limits.value_size, %d bytes", s.limits.ValueSize)
@@ -262,19 +277,17 @@ func memberSelection(m *models.Model, t *models.Template) selection {
 // whose score is NULL gives none.
 func (s *Source) LoadMembers(ctx context.Context, m *models.Model, keys Keys, only [][][]models.Value) ([]map[string]float64, error) {
 	sel, t := memberSelection(m, keys.Template), keys.Template
-	if only == nil {
-		sel.where, sel.args = condition(keys.Values, t)
-	} else {
-		var pairs [][]models.Value
+	rows, templates := keys.Values, []*models.Template{t}
+	if only != nil {
+		rows, templates = nil, append(templates, m.MemberTemplate)
 		for i, members := range only {
 			for _, member := range members {
-				pairs = append(pairs, slices.Concat(keys.Values[i], member))
+				rows = append(rows, slices.Concat(keys.Values[i], member))
 			}
 		}
-		sel.where, sel.args = condition(pairs, t, m.MemberTemplate)
 	}
 	find, loaded, total := keys.finder(), make([]map[string]float64, len(keys.Names)), 0
-	return loaded, s.selectRows(ctx, m, sel, func(r *result) error {
+	take := func(r *result) error {
 		i, found := find(r.last(len(t.Columns)))
 		member, named := m.MemberTemplate.Append(nil, r.values[1:])
 		if !found || !named || r.values[0].Presence == models.Null {
@@ -294,7 +307,14 @@ func (s *Source) LoadMembers(ctx context.Context, m *models.Model, keys Keys, on
 		}
 		loaded[i][string(member)] = score
 		return nil
-	})
+	}
+	for chunk := range slices.Chunk(rows, 2000) { // a statement takes 65,535 parameters
+		sel.where, sel.args = condition(chunk, templates...)
+		if err := s.selectRows(ctx, m, sel, take); err != nil {
+			return nil, err
+		}
+	}
+	return loaded, nil
 }
 
 // scoreOf reads a number, or a time as seconds since 1970 in UTC.

@@ -167,7 +167,9 @@ func (s *Source) Cascades(ctx context.Context) ([]models.Cascade, error) {
 	return slices.Collect(maps.Values(byName)), nil
 }
 
-func quoteTable(t models.TableName) string { return sqltext.Quote(t.Schema) + "." + sqltext.Quote(t.Name) }
+func quoteTable(t models.TableName) string {
+	return sqltext.Quote(t.Schema) + "." + sqltext.Quote(t.Name)
+}
 
 func quoteAll(names []string) []string {
 	quoted := make([]string, len(names))

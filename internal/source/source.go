@@ -77,6 +77,9 @@ func (p *pools) close() error { return errors.Join(p.reads.Close(), p.control.Cl
 // Server is the server that queries go to.
 func (s *Source) Server() Server { return s.pools.Load().server }
 
+// Limits are the bounds on what is loaded.
+func (s *Source) Limits() config.Limits { return s.limits }
+
 // Locate finds out, on a new connection, which server the address leads to now.
 func (s *Source) Locate(ctx context.Context) (server Server, err error) {
 	probe := s.Endpoint.open(1, func(ctx context.Context, conn driver.Conn) (err error) {

@@ -35,6 +35,15 @@ func (s *Source) AwaitVisible(ctx context.Context, gtids string) (models.Barrier
 	return models.Barrier{Marker: marker}, err
 }
 
+// Barrier returns a barrier that lies after every commit that can be seen now.
+func (s *Source) Barrier(ctx context.Context) (barrier models.Barrier, err error) {
+	if s.Server().GTIDs {
+		barrier.GTIDs, _, err = s.Executed(ctx)
+		return barrier, err
+	}
+	return s.AwaitVisible(ctx, "")
+}
+
 func awaitGTIDs(ctx context.Context, db *sql.DB, gtids string) error {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()

@@ -1,8 +1,10 @@
 -- Changes a collection's members, or swaps in a whole new one, if its claim still stands.
 -- KEYS: the collection, its side key, and the key where a large one was staged.
 -- ARGV: the fence, the Redis type, the life in ms of a new collection or "" to change members, the
--- number of members staged, n, n members to remove, then the arguments of SADD or ZADD.
--- Result: "published", "superseded", or "lost" if an eviction took what this builds on.
+-- number of members staged, the most allowed, n, n members to remove, then the arguments of SADD
+-- or ZADD.
+-- Result: "published", "superseded", or "lost" if an eviction took what this builds on or the
+-- collection grew too large.
 local key, side, staged = KEYS[1], KEYS[2], KEYS[3]
 local last = redis.call('GET', side)
 local done = HEAD .. ARGV[1] .. '."}'
@@ -35,8 +37,12 @@ if ARGV[3] ~= '' then
   redis.call('UNLINK', key)
   if ARGV[4] ~= '0' then redis.call('RENAME', staged, key) end
 end
-local removals = 5 + tonumber(ARGV[5])
+local removals = 6 + tonumber(ARGV[6])
 each_chunk(sorted and 'ZADD' or 'SADD', removals + 1, #ARGV)
-each_chunk(sorted and 'ZREM' or 'SREM', 6, removals)
+each_chunk(sorted and 'ZREM' or 'SREM', 7, removals)
+if redis.call(sorted and 'ZCARD' or 'SCARD', key) > tonumber(ARGV[5]) then
+  redis.call('UNLINK', key, side)
+  return 'lost'
+end
 if redis.call('PEXPIRE', key, life) == 0 then redis.call('UNLINK', side) end
 return 'published'

@@ -1,0 +1,152 @@
+package activities
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/models"
+)
+
+const (
+	// scanStep is how many keys one SCAN looks at, and scanRate how many a second one worker's
+	// scans for patterns may.
+	scanStep = 2000
+	scanRate = 500_000
+)
+
+// Discard makes a batch's keys safe without MySQL or Temporal: it deletes them.
+func (a *Activities) Discard(ctx context.Context, batch models.Batch) error {
+	for _, work := range batch.Work {
+		if err := a.discard(ctx, work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Activities) discard(ctx context.Context, work models.Work) error {
+	k := a.keepers[work.Model]
+	switch {
+	case work.Reach == models.Patterns:
+		prefix, matches := patternMatcher(work.Targets.Keys())
+		return a.discardMatches(ctx, k, prefix, matches)
+	case work.Reach == models.Whole && k != nil:
+		return a.discardMatches(ctx, k, prefixOf(k.Model), func(key string) bool { return k.Fits(key) && !k.Doubtful(key) })
+	case work.Reach == models.Keys:
+		return a.drop(ctx, k, work.Targets.Keys())
+	default:
+		return nil
+	}
+}
+
+// drop deletes keys. A generation is bumped instead: its readers would take an absent one for a
+// number that it has had before. k is nil for a model that this worker does not know.
+func (a *Activities) drop(ctx context.Context, k *keeper, keys []string) error {
+	for chunk := range slices.Chunk(keys, rowStride) {
+		var err error
+		if k != nil && k.Strategy == models.Generation {
+			_, err = k.refresh(ctx, models.TargetsOf(chunk), options{ttl: k.TTL.Std()})
+		} else {
+			_, err = a.Cache.Delete(ctx, chunk)
+		}
+		if err == nil {
+			err = a.Cache.Broadcast(ctx, chunk)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// discardMatches scans for keys and drops them. Claims go first: one that published between the
+// two scans is caught by the second.
+func (a *Activities) discardMatches(ctx context.Context, k *keeper, prefix string, matches func(string) bool) error {
+	err := a.scanAll(ctx, cache.SideGlob(prefix), func(sides []string) error { return a.voidClaims(ctx, sides, matches) })
+	if err != nil {
+		return err
+	}
+	err = a.scanAll(ctx, cache.KeyGlob(prefix), func(keys []string) error {
+		return a.drop(ctx, k, slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, models.OwnPrefix) || !matches(key) }))
+	})
+	if err != nil {
+		return err
+	}
+	return a.Cache.BroadcastAll(ctx) // a process may hold a key that Redis no longer does
+}
+
+func (a *Activities) voidClaims(ctx context.Context, sides []string, matches func(string) bool) error {
+	_, err := a.Cache.Unlink(ctx, slices.DeleteFunc(sides, func(side string) bool {
+		key, isSide := cache.SideKeyOwner(side)
+		return !isSide || !matches(key)
+	}))
+	return err
+}
+
+func (a *Activities) scanAll(ctx context.Context, glob string, visit func([]string) error) error {
+	for cursor := (cache.Cursor{}); ; {
+		// A finished scan counts only if the shards are still those that it began on.
+		scanner, err := a.Cache.Scanner(ctx, cursor)
+		if err != nil || scanner.Done {
+			return err
+		}
+		for !scanner.Done {
+			keys, err := scanner.Next(ctx, glob, scanStep)
+			if err == nil {
+				err = visit(keys)
+			}
+			if err == nil && !scanner.Done {
+				err = a.scans.WaitN(ctx, scanStep)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		cursor = scanner.Cursor
+	}
+}
+
+// patternMatcher returns the prefix that all the patterns share, and a test for any of them whose
+// cost does not grow with their number.
+func patternMatcher(patterns []string) (prefix string, matches func(string) bool) {
+	type ends struct{ head, tail int }
+	set, shapes := map[string]bool{}, map[ends]bool{}
+	var heads []string
+	for _, pattern := range patterns {
+		set[pattern] = true
+		for at := range len(pattern) { // a value may hold the wildcard's own characters
+			if strings.HasPrefix(pattern[at:], models.Wildcard) {
+				shapes[ends{at, len(pattern) - at - len(models.Wildcard)}], heads = true, append(heads, pattern[:at])
+			}
+		}
+	}
+	return commonPrefix(heads), func(key string) bool {
+		for s := range shapes {
+			if s.head+s.tail <= len(key) && set[key[:s.head]+models.Wildcard+key[len(key)-s.tail:]] {
+				return true
+			}
+		}
+		return false
+	}
+}
+
+func prefixOf(m *models.Model) string {
+	var prefixes []string
+	for _, t := range m.Keys {
+		prefixes = append(prefixes, t.Prefix())
+	}
+	return commonPrefix(prefixes)
+}
+
+func commonPrefix(texts []string) string {
+	if len(texts) == 0 {
+		return ""
+	}
+	prefix, last := slices.Min(texts), slices.Max(texts)
+	for !strings.HasPrefix(last, prefix) {
+		prefix = prefix[:len(prefix)-1]
+	}
+	return prefix
+}

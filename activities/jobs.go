@@ -1,0 +1,83 @@
+package activities
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/unstale/unstale/models"
+)
+
+// HandlePage does a job's work on a page of keys, no faster than its rate.
+func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (progress models.Progress, err error) {
+	defer heartbeat(ctx)()
+	if page.Kind == models.ReconcileJob {
+		err = a.reconcile(ctx, page, &progress)
+	} else {
+		err = paced(ctx, page, func(work models.Work) error { return a.handle(ctx, page, work, &progress) })
+	}
+	progress.Keys = page.Batch.Len()
+	return progress, refusal(err)
+}
+
+// paced works through a page in twenty small steps a second, which leaves Redis and MySQL free for
+// live changes in between.
+func paced(ctx context.Context, page models.PageWork, do func(models.Work) error) error {
+	start, done := time.Now(), 0
+	for _, part := range page.Batch.Split(max(page.Rate/20, 1)) {
+		for _, work := range part.Work {
+			if err := do(work); err != nil {
+				return err
+			}
+		}
+		done += part.Len()
+		if err := sleep(ctx, time.Duration(done)*time.Second/time.Duration(page.Rate)-time.Since(start)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Activities) handle(ctx context.Context, page models.PageWork, work models.Work, progress *models.Progress) (err error) {
+	k, keys := a.current(work.Model), work.Targets.Keys()
+	known := k != nil && k.Fingerprint() == work.Fingerprint
+	var outcome models.Outcome
+	switch {
+	case page.DryRun:
+		for _, key := range keys {
+			progress.Sample(models.Finding{Key: key})
+		}
+	case work.Reach == models.Whole:
+		err = a.Store.OweSweeps(ctx, models.SweepOf(work.Model, "a replay met this: "+keys[0]))
+	case page.Kind == models.PurgeJob, page.Kind == models.SweepJob && (!known || !k.Fills()):
+		outcome.Deleted, err = len(keys), a.discard(ctx, work)
+	case page.Kind == models.SweepJob:
+		outcome, err = a.sweep(ctx, k, keys, progress)
+	case page.Kind == models.RecomputeJob && page.Phase == mysqlPhase && known: // the others have just been done
+		if keys, err = a.Cache.Absent(ctx, keys); err == nil {
+			outcome, err = a.apply(ctx, batchOf(k.Model, keys), false)
+		}
+	default:
+		fillAll := page.Kind == models.BackfillJob || page.Kind == models.RetryJob
+		outcome, err = a.apply(ctx, models.Batch{Work: []models.Work{work}, Again: true}, fillAll)
+	}
+	progress.Outcome.Add(outcome)
+	return err
+}
+
+// sweep repairs whatever is not known to be right, without a second look.
+func (a *Activities) sweep(ctx context.Context, k *keeper, keys []string, progress *models.Progress) (models.Outcome, error) {
+	findings, err := a.examineAll(ctx, k, keys, false)
+	if err != nil {
+		return models.Outcome{}, err
+	}
+	// A key that was scanned, and reads as absent, is gone by now or of another type: deleting suits both.
+	for i, f := range findings {
+		if f.Verdict == models.Absent {
+			findings[i].Verdict = models.Unverified
+		} else if f.Verdict.Wrong() {
+			a.report(k, f, progress)
+		}
+	}
+	return a.repair(ctx, k, slices.DeleteFunc(findings, func(f finding) bool { return f.Verdict == models.Fresh }))
+}

@@ -1,0 +1,207 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// alertAttempts is the number of failures after which a batch is more than a hiccup.
+const alertAttempts = 5
+
+// Refresh makes a batch's keys right. It fails only for a passing fault. Keys with a permanent
+// one are deleted, recorded as dead letters, and counted in the outcome.
+func (a *Activities) Refresh(ctx context.Context, batch models.Batch) (models.Outcome, error) {
+	defer heartbeat(ctx)()
+	outcome, err := a.apply(ctx, batch, false)
+	if info := infoOf(ctx); err != nil && ctx.Err() == nil {
+		a.Metrics.Retries.Inc()
+		if attempts := info.Attempt + 1; attempts >= alertAttempts { // the local attempt came first
+			a.Metrics.Alerts.Inc()
+			if attempts%alertAttempts == 0 {
+				a.Log.Error("a batch keeps failing, and will be retried", "workflow", info.WorkflowExecution.ID, "attempts", attempts, "error", err)
+			}
+		}
+	}
+	return outcome, err
+}
+
+// apply refreshes each model's keys apart from the others'. With fillAll, fill: cached is ignored.
+func (a *Activities) apply(ctx context.Context, batch models.Batch, fillAll bool) (models.Outcome, error) {
+	outcomes := make([]models.Outcome, len(batch.Work))
+	var group errgroup.Group
+	group.SetLimit(32)
+	for i, work := range batch.Work {
+		group.Go(func() (err error) {
+			if outcomes[i], err = a.applyWork(ctx, batch, work, fillAll); err != nil {
+				return fmt.Errorf("%s: %w", work.Model, err)
+			}
+			a.Metrics.Outcome(work.Model, outcomes[i])
+			return nil
+		})
+	}
+	err := group.Wait()
+	var total models.Outcome
+	for _, outcome := range outcomes {
+		total.Add(outcome)
+	}
+	return total, err
+}
+
+func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work models.Work, fillAll bool) (models.Outcome, error) {
+	k := a.current(work.Model)
+	trusted := k != nil && k.Fingerprint() == work.Fingerprint && work.Reach == models.Keys
+	if trusted && k.Fills() {
+		var err error
+		if trusted, err = a.Source.Expect(ctx, batch.Origin); err != nil {
+			return models.Outcome{}, err
+		}
+	}
+	if !trusted { // when in doubt, delete
+		return models.Outcome{Deleted: len(work.Targets)}, a.discard(ctx, work)
+	}
+	switched, _ := a.Store.Board().Switches.Policy(k.Name, k.Source, nil)
+	o := options{ttl: cmp.Or(work.TTL, switched.TTL, k.TTL).Std(), onlyCached: k.Fill == "cached" && !fillAll, again: batch.Again}
+
+	var mu sync.Mutex
+	var total tally
+	err := k.inStrides(ctx, len(work.Targets), func(from, to int) error {
+		t, err := a.refreshPart(ctx, k, work.Targets[from:to], o)
+		mu.Lock()
+		defer mu.Unlock()
+		total.add(t)
+		return err
+	})
+	if err != nil {
+		return total.Outcome, err
+	}
+	a.recent.note(k.Name, work.Targets)
+	return total.Outcome, a.file(ctx, k, batch.Origin, total)
+}
+
+// inStrides calls do for consecutive parts of n keys, a few at a time.
+func (k *keeper) inStrides(ctx context.Context, n int, do func(from, to int) error) error {
+	group, failed := errgroup.WithContext(ctx)
+	for from := 0; from < n; {
+		if err := k.turns.Acquire(failed, 1); err != nil {
+			return cmp.Or(group.Wait(), err)
+		}
+		start, end := from, min(from+k.stride(), n)
+		group.Go(func() error {
+			defer k.turns.Release(1)
+			return do(start, end)
+		})
+		from = end
+	}
+	return group.Wait()
+}
+
+func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.Targets, o options) (total tally, err error) {
+	err = narrow(a.Source, targets, func(part models.Targets) error {
+		t, err := k.refresh(ctx, part, o)
+		if err == nil {
+			total.add(t)
+		}
+		return err
+	}, func(part models.Targets, cause error) error {
+		for _, target := range part {
+			total.fail(target.Key, cause.Error())
+		}
+		_, err := a.Cache.Delete(ctx, part.Keys())
+		return err
+	})
+	if cache.IsFull(err) { // no claim could shorten their lives, but deleting still works
+		_, deleteErr := a.Cache.Delete(ctx, targets.Keys())
+		err = errors.Join(err, deleteErr)
+	}
+	if err != nil {
+		return total, err
+	}
+	return total, a.Cache.Broadcast(ctx, slices.Concat(targets.Keys(), total.also))
+}
+
+// narrow runs do on items. After a permanent fault it runs it on halves, until it has found those
+// at fault, and hands them to giveUp. It returns any passing fault.
+func narrow[S ~[]E, E any](src *source.Source, items S, do func(S) error, giveUp func(S, error) error) error {
+	var try func(S, error) error
+	try = func(items S, err error) error {
+		switch {
+		case !source.Permanent(err):
+			return err
+		case len(items) == 1 || source.BreaksModel(err):
+			return giveUp(items, err)
+		}
+		left, right := items[:len(items)/2], items[len(items)/2:]
+		if err := try(left, do(left)); err != nil {
+			return err
+		}
+		return try(right, do(right))
+	}
+	err := do(items)
+	if source.BreaksModel(err) { // the schema may have changed since it was read
+		src.Forget()
+		err = do(items)
+	}
+	return try(items, err)
+}
+
+// A tally is an outcome, with the keys that dead letters care about.
+type tally struct {
+	models.Outcome
+	right  []string
+	also   []string // keys that were written besides the targets
+	failed []models.DeadLetter
+}
+
+const foreignCause = "the key held a value that unstale did not write, which was deleted; if the application writes this key itself, the model wants strategy: invalidate"
+
+func (t *tally) count(key string, result cache.Result) {
+	switch result {
+	case cache.Published:
+		t.Published++
+		t.right = append(t.right, key)
+	case cache.Superseded:
+		t.Superseded++
+	case cache.Skipped:
+		t.Skipped++
+	case cache.Foreign:
+		t.fail(key, foreignCause)
+	}
+}
+
+func (t *tally) fail(key, cause string) {
+	t.Outcome.Add(models.Outcome{DeadLetters: 1, Cause: cause})
+	t.failed = append(t.failed, models.DeadLetter{Key: key, Cause: cause})
+}
+
+func (t *tally) add(other tally) {
+	t.Outcome.Add(other.Outcome)
+	t.right, t.also, t.failed = append(t.right, other.right...), append(t.also, other.also...), append(t.failed, other.failed...)
+}
+
+// file records new dead letters, and closes those of keys that are right now.
+func (a *Activities) file(ctx context.Context, k *keeper, origin models.Origin, t tally) error {
+	if a.Store.Board().DeadLetters[k.Name] > 0 && len(t.right) > 0 {
+		if err := a.Store.ResolveLetters(ctx, k.Name, t.right); err != nil {
+			return err
+		}
+	}
+	if len(t.failed) == 0 {
+		return nil
+	}
+	workflow := infoOf(ctx).WorkflowExecution.ID
+	for i := range t.failed {
+		t.failed[i].Change, t.failed[i].WorkflowID = models.Origin{Tables: origin.Tables, From: origin.From, To: origin.To, Transactions: origin.Transactions}, workflow
+	}
+	a.Log.Error("keys were deleted and became dead letters", "model", k.Name, "keys", len(t.failed), "cause", t.Cause, "workflow", workflow)
+	return a.Store.AddLetters(ctx, k.Name, t.failed)
+}

@@ -1,0 +1,88 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/unstale/unstale/internal/binlog"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// fromBinlog reads on until it has a page of keys. A page ends between transactions, so the keys
+// of a huge one are handled as they come.
+func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
+	replay := p.task.Replay
+	if p.Log == nil {
+		p.Log = &replay.Start
+	}
+	if server, err := p.Source.Locate(ctx); err != nil {
+		return false, err
+	} else if server.Identity != replay.End.Server {
+		return false, source.Fault("MySQL is another server now, with another binlog; start the replay again")
+	}
+	policy := replayPolicy(replay, p.Store.Board().Switches)
+	reader := binlog.Reader{Source: p.Source, Catalog: p.Catalog, Policy: func() models.Policy { return policy }}
+	dirty, start, done := models.Dirty{}, time.Now(), p.Log.File != "" && p.Log.Compare(replay.End) >= 0
+	gather := func(seen binlog.Mark) (batch models.Batch, err error) {
+		if _, err = p.Source.AwaitVisible(ctx, seen.Position().GTIDs); err == nil {
+			err = p.Source.Resolve(ctx, p.Catalog, dirty)
+		}
+		batch, dirty = p.Catalog.Batch(dirty, models.Origin{}), models.Dirty{}
+		return batch, err
+	}
+	last, err := binlog.MarkAt(*p.Log), binlog.ErrStop
+	if !done {
+		err = reader.Read(ctx, *p.Log, func(tx *binlog.Transaction) error {
+			// Commit times are not quite in the log's order, so the end of a range is not the end of the reading.
+			done = tx.End.Place().Compare(replay.End) >= 0 || !replay.To.IsZero() && tx.Time.After(replay.To.Add(time.Minute))
+			if len(tx.Hits) > 0 && !tx.Time.Before(replay.From) && (replay.To.IsZero() || !tx.Time.After(replay.To)) {
+				if dirty.Add(tx.Hits...); !tx.Partial {
+					p.page.Progress.Transactions++
+				}
+			}
+			if last = tx.Seen; !tx.Partial && (done || tx.Resume == tx.End && (dirty.Len() >= p.size || time.Since(start) > pageTime && !tx.Time.IsZero())) {
+				return binlog.ErrStop
+			}
+			if done = false; dirty.Len() < models.MaxPageKeys {
+				return nil
+			}
+			batch, err := gather(tx.Seen)
+			if err != nil {
+				return err
+			}
+			return p.handleNow(ctx, batch)
+		})
+	}
+	if errors.Is(err, binlog.ErrLost) {
+		return false, source.Fault(err.Error())
+	} else if !errors.Is(err, binlog.ErrStop) {
+		return false, err
+	}
+	batch, err := gather(last)
+	if err != nil {
+		return false, err
+	}
+	files, err := p.Source.LogFiles(ctx)
+	if err != nil {
+		return false, err
+	}
+	p.Count, p.Total = int64(source.Distance(files, replay.Start, last.Place())), int64(source.Distance(files, replay.Start, replay.End))
+	if p.Log = new(last.Position()); replay.Start.File == "" { // only by GTIDs does the server skip what was not asked for
+		p.Log = &models.Position{GTIDs: p.Log.GTIDs}
+	}
+	return done, p.offer(ctx, batch)
+}
+
+// replayPolicy keeps the changes that were asked for. It takes the switches' TTLs, and neither
+// their pauses nor their rates: an operator has asked for this work.
+func replayPolicy(r *models.Replay, switches models.Switches) models.Policy {
+	return func(model string, table models.TableName, tenant []byte) (models.Override, bool) {
+		o, _ := switches.Policy(model, table, tenant)
+		return models.Override{TTL: o.TTL}, (len(r.Models) == 0 || slices.Contains(r.Models, model)) &&
+			(len(r.Tenants) == 0 || tenant == nil || slices.Contains(r.Tenants, string(tenant))) &&
+			(len(r.Tables) == 0 || slices.ContainsFunc(r.Tables, func(t string) bool { return models.ParseTableName(t, "*").Matches(table) }))
+	}
+}

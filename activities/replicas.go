@@ -1,0 +1,34 @@
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// AwaitReplicas returns once every listed replica has reached the barrier. It fails now and then
+// while one has not, so that the UI names it.
+func (a *Activities) AwaitReplicas(ctx context.Context, barrier models.Barrier) error {
+	defer heartbeat(ctx)()
+	for start := time.Now(); ; {
+		err := a.Source.ReplicasHave(ctx, barrier)
+		if !errors.Is(err, source.ErrNotYet) || time.Since(start) > 10*time.Second {
+			return err
+		}
+		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}
+
+// OweLateSweeps has the models swept once the replicas have caught up.
+func (a *Activities) OweLateSweeps(ctx context.Context, names []string) error {
+	var sweeps []models.Sweep
+	for _, name := range names {
+		sweeps = append(sweeps, models.LateSweepOf(name, "a replica was too far behind for the second delete to wait"))
+	}
+	return a.Store.OweSweeps(ctx, sweeps...)
+}

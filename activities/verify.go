@@ -1,0 +1,179 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// A finding is a verdict, with what it rests on.
+type finding struct {
+	models.Finding
+	// evidence is the same at a second look only if no change has reached the key in between.
+	evidence      []string
+	cached, truth string
+	note          string
+}
+
+// examineAll compares keys with MySQL. One whose value cannot be loaded is Unverified.
+func (a *Activities) examineAll(ctx context.Context, k *keeper, keys []string, full bool) (all []finding, err error) {
+	var mu sync.Mutex
+	keep := func(findings ...finding) {
+		mu.Lock()
+		defer mu.Unlock()
+		for i := 0; i < len(findings) && !full; i++ {
+			findings[i].cached, findings[i].truth = "", "" // a page of values could be gigabytes
+		}
+		all = append(all, findings...)
+	}
+	err = k.inStrides(ctx, len(keys), func(from, to int) error {
+		return narrow(a.Source, keys[from:to], func(part []string) error {
+			findings, err := k.examine(ctx, part, full)
+			if err == nil {
+				keep(findings...)
+			}
+			return err
+		}, func(part []string, cause error) error {
+			findings, err := a.unverified(ctx, part)
+			for _, f := range findings {
+				f.note = cause.Error()
+				keep(f)
+			}
+			return err
+		})
+	})
+	return all, err
+}
+
+// verify compares keys with MySQL, and confirms each that seems wrong.
+func (a *Activities) verify(ctx context.Context, k *keeper, keys []string, full bool) ([]finding, error) {
+	findings, err := a.examineAll(ctx, k, keys, full)
+	if err != nil {
+		return nil, err
+	}
+	return a.confirm(ctx, k, findings, full)
+}
+
+// confirm looks again at each key that seemed wrong, once the changes in flight have landed. It
+// leaves out those that such a change has overtaken.
+func (a *Activities) confirm(ctx context.Context, k *keeper, findings []finding, full bool) ([]finding, error) {
+	first := map[string][]string{}
+	var suspects []string
+	findings = slices.DeleteFunc(findings, func(f finding) bool {
+		if f.Verdict.Wrong() {
+			first[f.Key], suspects = slices.Sorted(slices.Values(f.evidence)), append(suspects, f.Key)
+		}
+		return f.Verdict.Wrong()
+	})
+	if len(suspects) == 0 {
+		return findings, nil
+	}
+	if err := a.Settle(ctx, k.Name); err != nil {
+		return nil, err
+	}
+	again, err := a.examineAll(ctx, k, suspects, full)
+	for _, f := range again {
+		lasting := func(e string) bool { _, found := slices.BinarySearch(first[f.Key], e); return found }
+		if !f.Verdict.Wrong() || slices.ContainsFunc(f.evidence, lasting) {
+			findings = append(findings, f)
+		}
+	}
+	return findings, err
+}
+
+// repair refreshes the keys that have a right value to hold, and deletes the others.
+func (a *Activities) repair(ctx context.Context, k *keeper, findings []finding) (models.Outcome, error) {
+	var refill, drop []string
+	for _, f := range findings {
+		if k.Fills() && (f.Verdict == models.Stale || f.Verdict == models.Loading || f.Verdict == models.Absent) {
+			refill = append(refill, f.Key)
+		} else {
+			drop = append(drop, f.Key)
+		}
+	}
+	if err := a.drop(ctx, k, drop); err != nil {
+		return models.Outcome{}, err
+	}
+	outcome, err := a.apply(ctx, batchOf(k.Model, refill), false)
+	outcome.Deleted += len(drop)
+	return outcome, err
+}
+
+func batchOf(m *models.Model, keys []string) models.Batch {
+	if len(keys) == 0 {
+		return models.Batch{}
+	}
+	models.SortKeys(keys)
+	work := models.Work{Scope: models.Scope{Model: m.Name}, Fingerprint: m.Fingerprint(), Targets: models.TargetsOf(slices.Compact(keys))}
+	return models.Batch{Work: []models.Work{work}}
+}
+
+// owned drops the keys that are not the model's. One that merely fits a free-text placeholder, as
+// "user:bob:lock" fits "user:{name}", is the model's only if unstale wrote it or a row names it.
+func (a *Activities) owned(ctx context.Context, m *models.Model, keys []string) ([]string, error) {
+	var doubtful []string
+	keys = slices.DeleteFunc(keys, func(key string) bool {
+		if !m.Fits(key) || strings.HasPrefix(key, models.OwnPrefix) {
+			return true
+		}
+		if m.Doubtful(key) {
+			doubtful = append(doubtful, key)
+		}
+		return m.Doubtful(key)
+	})
+	for chunk := range slices.Chunk(doubtful, rowStride) {
+		ours, err := a.Cache.Written(ctx, chunk)
+		if err != nil {
+			return nil, err
+		}
+		named := map[string]bool{}
+		groups, _ := source.Parse(m, chunk)
+		for _, group := range groups {
+			if m.Source.Name == "" || group.Template.OneWayFilter() != "" { // retired, or there is no telling
+				continue
+			}
+			spelled, err := a.Source.Spellings(ctx, m, group)
+			if err != nil && !source.Permanent(err) {
+				return nil, err
+			}
+			maps.Copy(named, spelled)
+		}
+		for i, key := range chunk {
+			if ours[i] || named[key] {
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys, nil
+}
+
+// Explain sets a key beside MySQL. It changes nothing.
+func (a *Activities) Explain(ctx context.Context, key string) (models.Explanation, error) {
+	m := a.Catalog.Owner(key)
+	if m == nil {
+		return models.Explanation{}, models.Invalid("no model names this key")
+	}
+	k := a.keepers[m.Name]
+	// A stalled service is when this is needed most, so the wait for changes in flight is short.
+	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	findings, err := a.verify(brief, k, []string{key}, true)
+	note := ""
+	if err != nil || len(findings) == 0 {
+		findings, err = a.examineAll(ctx, k, []string{key}, true)
+		note = "changes are in flight, and one may yet reach this key"
+	}
+	if err != nil {
+		return models.Explanation{}, err
+	}
+	f := findings[0]
+	ttl, err := a.Cache.TTL(ctx, key)
+	return models.Explanation{Finding: f.Finding, Model: m.Name, Cached: f.cached, MySQL: f.truth, TTL: models.Duration(ttl), Note: cmp.Or(f.note, note)}, err
+}

@@ -1,0 +1,241 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/internal/temporal"
+	"github.com/unstale/unstale/models"
+)
+
+const (
+	syncPath = "/v1/sync"
+	// lagLimit is the lag past which a model is not healthy, beyond its own min_interval.
+	lagLimit = 30 * time.Second
+	// blindDeletes is how many deletes may all miss before the key's template is in doubt.
+	blindDeletes = 100
+)
+
+// Status is how the cache stands.
+type Status struct {
+	Healthy  bool     `json:"healthy" doc:"There are no problems"`
+	Ready    bool     `json:"ready" doc:"Commits are being read and applied"`
+	Problems []string `json:"problems" nullable:"false"`
+	Version  string   `json:"version"`
+	Reader   string   `json:"reader" doc:"The instance that reads the log"`
+	Freshness
+	Position         models.Position `json:"position"`
+	Backlog          models.Backlog  `json:"backlog"`
+	RetentionSeconds float64         `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
+	Fallback         bool            `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
+	DeadLetters      int             `json:"dead_letters"`
+	Switches         models.Switches `json:"switches,omitempty" doc:"Those in force"`
+	Models           []ModelStatus   `json:"models"`
+	Temporal         temporal.Info   `json:"temporal"`
+}
+
+// Freshness is how far the cache may trail MySQL.
+type Freshness struct {
+	FreshAt    time.Time `json:"fresh_at,omitzero" required:"false" doc:"Every commit before this time is in the cache"`
+	LagSeconds *float64  `json:"lag_seconds" doc:"The age of fresh_at; null until the reader has first caught up"`
+}
+
+func freshnessAt(at time.Time) Freshness {
+	if at.IsZero() {
+		return Freshness{}
+	}
+	return Freshness{at, new(max(time.Since(at).Round(time.Millisecond).Seconds(), 0))}
+}
+
+// ModelStatus is how one model stands. Its counts are of the last 24 hours.
+type ModelStatus struct {
+	Name     string          `json:"name"`
+	Strategy models.Strategy `json:"strategy"`
+	Table    string          `json:"table"`
+	Keys     []string        `json:"keys"`
+	Freshness
+	WaitingFor  string `json:"waiting_for,omitempty"`
+	Paused      bool   `json:"paused" doc:"A switch pauses some or all of its changes"`
+	ParkedKeys  int    `json:"parked_keys,omitempty" doc:"Those that a pause is holding"`
+	SweepOwed   string `json:"sweep_owed,omitempty" doc:"Why"`
+	DeadLetters int    `json:"dead_letters"`
+	models.Counts
+	Consistency    *float64 `json:"consistency" doc:"The share of sampled keys that equalled MySQL"`
+	DeleteHitShare *float64 `json:"delete_hit_share" doc:"The share of deletes that found their key"`
+}
+
+// Synced is the answer to a sync.
+type Synced struct {
+	WaitedSeconds float64  `json:"waited_seconds"`
+	Paused        []string `json:"paused,omitempty" doc:"What is paused; none of it has changed"`
+}
+
+// SyncRequest may also be given as query parameters.
+type SyncRequest struct {
+	Timeout models.Duration `json:"timeout,omitempty" example:"30s" doc:"30s by default, and 10m at most"`
+	Model   string          `json:"model,omitempty" doc:"Wait for this model alone"`
+}
+
+// Explanation is a key beside its source.
+type Explanation struct {
+	models.Explanation
+	DeadLetters []DeadLetter `json:"dead_letters,omitempty"`
+	Paused      bool         `json:"paused,omitempty"`
+}
+
+func (s *Server) statusRoutes(r routes) {
+	handle(r, "status", "GET /v1/status", 0, "Position, lag, backlog, dead letters and each model",
+		func(ctx context.Context, _ *struct{}) (Status, error) { return s.Status(ctx), nil })
+	handle(r, "sync", "POST "+syncPath, 0, "Wait until the cache reflects all that is committed; 504 names what blocks it", s.sync)
+	handle(r, "explain", "GET /v1/explain", 0, "Set one key beside MySQL", s.explain)
+	handle(r, "pending", "GET /v1/models/{model}/pending", 0, "Ask an aggregate's workflow which keys wait for its next run",
+		func(ctx context.Context, in *struct {
+			Model string `path:"model"`
+		}) (models.Pending, error) {
+			m, err := s.model(in.Model)
+			if err != nil {
+				return models.Pending{}, err
+			}
+			return s.Jobs.Pending(ctx, m.Name)
+		})
+}
+
+func (s *Server) ready(c *gin.Context) {
+	if problems := s.Reader.Report().Problems; len(problems) > 0 {
+		// No token is asked for here, so the errors themselves stay in the status.
+		what, _, _ := strings.Cut(problems[0], ":")
+		abort(c, http.StatusServiceUnavailable, "not ready: "+what+"; /v1/status says more")
+		return
+	}
+	c.String(http.StatusOK, "ready\n")
+}
+
+// Status gathers the status. It answers whatever is down.
+func (s *Server) Status(ctx context.Context) Status {
+	report, board := s.Reader.Report(), s.Store.Board()
+	status := Status{
+		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
+		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
+		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal,
+	}
+	if age := time.Since(report.FreshAt); !report.FreshAt.IsZero() && age > lagLimit {
+		status.Problems = append(status.Problems, fmt.Sprintf("the cache is %s behind", age.Truncate(time.Second)))
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so does the next line
+	counts, err := s.Store.Counts(ctx)
+	if err != nil {
+		status.Problems = append(status.Problems, err.Error())
+	}
+	for _, m := range s.Catalog {
+		model := modelStatus(m, report.Model(m.Name), board, counts[m.Name])
+		status.Models, status.DeadLetters = append(status.Models, model), status.DeadLetters+model.DeadLetters
+		status.Problems = append(status.Problems, model.problems(m)...)
+	}
+	status.Healthy = len(status.Problems) == 0
+	return status
+}
+
+func modelStatus(m *models.Model, progress models.Behind, board *store.Board, counts models.Counts) ModelStatus {
+	status := ModelStatus{
+		Name: m.Name, Strategy: m.Strategy, Table: m.Source.String(), Keys: m.Key, Freshness: freshnessAt(progress.FreshAt),
+		WaitingFor: progress.Reason, DeadLetters: board.DeadLetters[m.Name], Counts: counts,
+		ParkedKeys: board.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name }),
+	}
+	_, status.Paused = board.Switches.Pausing(m)
+	for _, sweep := range board.Sweeps {
+		if sweep.Model == m.Name {
+			status.SweepOwed = sweep.Reason
+		}
+	}
+	if counts.Checked > 0 {
+		status.Consistency = new(1 - float64(counts.Wrong)/float64(counts.Checked))
+	}
+	if counts.Deletes > 0 {
+		status.DeleteHitShare = new(min(float64(counts.Hits)/float64(counts.Deletes), 1))
+	}
+	return status
+}
+
+func (s ModelStatus) problems(m *models.Model) (problems []string) {
+	add := func(format string, args ...any) {
+		problems = append(problems, s.Name+": "+fmt.Sprintf(format, args...))
+	}
+	if s.DeadLetters > 0 {
+		add("%d open dead letters", s.DeadLetters)
+	}
+	if s.ParkedKeys > 0 && s.Paused {
+		add("paused, with %d keys waiting", s.ParkedKeys)
+	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && !s.FreshAt.IsZero() && age > lagLimit+2*m.MinInterval.Std() {
+		add("%s behind, waiting for %s", age.Truncate(time.Second), s.WaitingFor)
+	}
+	if s.Wrong > 0 && *s.Consistency < 0.99 {
+		add("%d of %d sampled keys differed from MySQL; something writes the table without the binlog, or writes these keys", s.Wrong, s.Checked)
+	}
+	if s.Deletes >= blindDeletes && s.Hits == 0 {
+		add("none of %d deletes found its key; check that %q is how the application spells it", s.Deletes, m.Key[0])
+	}
+	return problems
+}
+
+func (s *Server) sync(ctx context.Context, in *struct {
+	Timeout string `query:"timeout"`
+	Model   string `query:"model"`
+	Body    *SyncRequest
+}) (Synced, error) {
+	request, start := cmp.Or(in.Body, &SyncRequest{}), time.Now()
+	if in.Timeout != "" {
+		if err := request.Timeout.UnmarshalText([]byte(in.Timeout)); err != nil {
+			return Synced{}, invalid("timeout: %v", err)
+		}
+	}
+	model, err := s.modelName(cmp.Or(in.Model, request.Model))
+	if err != nil {
+		return Synced{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(cmp.Or(request.Timeout.Std(), 30*time.Second), 10*time.Minute))
+	defer cancel()
+	err = s.Reader.Sync(ctx, model)
+	synced := Synced{WaitedSeconds: time.Since(start).Round(time.Microsecond).Seconds()}
+	for _, sw := range s.Store.Board().Switches {
+		if sw.Paused {
+			synced.Paused = append(synced.Paused, sw.Selector.String())
+		}
+	}
+	return synced, err
+}
+
+func (s *Server) explain(ctx context.Context, in *struct {
+	Key string `query:"key" required:"true" maxLength:"16384"`
+}) (e Explanation, err error) {
+	m, err := s.owner(in.Key)
+	if err != nil {
+		return e, err
+	}
+	if e.Explanation, err = s.Explainer.Explain(ctx, in.Key); err != nil {
+		return e, err
+	}
+	_, e.Paused = s.Store.Board().Switches.Pausing(m)
+	letters, err := s.Store.Letters(ctx, store.LetterFilter{Model: m.Name, Key: in.Key}, 1)
+	e.DeadLetters = listOf(letters, 1, s.letterView).Items
+	return e, err
+}
+
+func (s *Server) owner(key string) (*models.Model, error) {
+	if m := s.Catalog.Owner(key); m != nil {
+		return m, nil
+	}
+	var templates []string
+	for _, m := range s.Catalog {
+		templates = append(templates, m.Key...)
+	}
+	return nil, invalid("no model names the key %.200q; the nearest template is %q", key, models.Nearest(key, templates))
+}

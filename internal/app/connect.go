@@ -1,0 +1,109 @@
+// Package app puts the parts together: it connects to the servers, checks them, and runs the service.
+package app
+
+import (
+	"context"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/unstale/unstale/internal/binlog"
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/temporal"
+	"github.com/unstale/unstale/models"
+)
+
+// version is set by the linker in release builds.
+var version string
+
+// Version names the build.
+func Version() string {
+	info, ok := debug.ReadBuildInfo()
+	if version != "" || !ok {
+		return version
+	}
+	return info.Main.Version
+}
+
+// Servers are the connections, and the models checked against them.
+type Servers struct {
+	Config   *config.Config
+	Source   *source.Source
+	Cache    *cache.Cache
+	Catalog  models.Catalog
+	Problems models.Problems
+
+	metrics  *metrics.Metrics
+	options  client.Options
+	temporal client.Client // nil until the dev server runs, where that is used
+	closers  []func() error
+}
+
+// Connect connects to every server and checks it, going on after each problem so as to find them all.
+func Connect(ctx context.Context, c *config.Config, log *slog.Logger) *Servers {
+	s := &Servers{Config: c}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	s.connectMySQL(ctx)
+	s.connectRedis(ctx)
+	s.metrics = metrics.New(s.Catalog)
+	s.connectTemporal(ctx, log)
+	return s
+}
+
+// Close closes what was opened, last first.
+func (s *Servers) Close() {
+	for _, closer := range slices.Backward(s.closers) {
+		_ = closer() // nothing is left to lose
+	}
+}
+
+func (s *Servers) connectMySQL(ctx context.Context) {
+	var err error
+	if s.Source, err = source.Open(ctx, s.Config.MySQL, s.Config.Limits); err != nil {
+		s.Problems.Add("mysql.url", "%v; %s", err, source.Advice(err, s.Config.MySQL.URL))
+		return
+	}
+	s.closers = append(s.closers, s.Source.Close)
+	s.Source.CheckLog(ctx, &s.Problems)
+	binlog.Check(ctx, s.Source, &s.Problems)
+	s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems)
+}
+
+func (s *Servers) connectRedis(ctx context.Context) {
+	redis, err := DialRedis(ctx, s.Config.Redis)
+	if err != nil {
+		s.Problems.Add("redis.url", "%v", err)
+		return
+	}
+	s.closers = append(s.closers, redis.Close)
+	s.Cache = cache.New(redis, s.Config.MySQL.QueryTimeout.Std())
+	s.checkRedis(ctx)
+}
+
+func (s *Servers) connectTemporal(ctx context.Context, log *slog.Logger) {
+	var err error
+	if s.options, err = temporal.Options(s.Config.Temporal, log); err == nil {
+		if s.options.MetricsHandler = s.metrics.Temporal(); s.options.HostPort == "" {
+			_, err = temporal.FindBinary(s.Config.Temporal.Dev.Binary)
+		} else if err = s.dialTemporal(ctx); err == nil {
+			temporal.CheckAttributes(ctx, s.temporal, &s.Problems)
+		}
+	}
+	if err != nil {
+		s.Problems.Add("temporal.address", "%v", err)
+	}
+}
+
+func (s *Servers) dialTemporal(ctx context.Context) (err error) {
+	if s.temporal, err = temporal.Dial(ctx, s.options); err == nil {
+		s.closers = append(s.closers, func() error { s.temporal.Close(); return nil })
+	}
+	return err
+}

@@ -1,0 +1,69 @@
+package app
+
+import (
+	"context"
+	"time"
+
+	"github.com/unstale/unstale/activities"
+	"github.com/unstale/unstale/internal/jobs"
+)
+
+// tidyInterval is how often open dead letters are retried.
+const tidyInterval = 10 * time.Minute
+
+// every calls do after each interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, do func()) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+			do()
+		}
+	}
+}
+
+func (s *Service) prove(ctx context.Context, acts *activities.Activities) {
+	settings, prover := s.Config.Proof, &activities.Prover{Activities: acts}
+	if settings.Keys == 0 {
+		return
+	}
+	every(ctx, settings.Interval.Std(), func() {
+		round, cancel := context.WithTimeout(ctx, 2*time.Minute)
+		defer cancel()
+		if err := prover.Prove(round, settings.Keys); err != nil { // whatever is down has been reported already
+			s.log.Debug("a round of sampling failed", "error", err)
+		}
+	})
+}
+
+func (s *Service) keepHouse(ctx context.Context, manager *jobs.Jobs, former []string) {
+	scheduling, scheduled := context.WithCancel(ctx)
+	schedule := func() {
+		if err := manager.Schedule(ctx, s.Catalog, former); err == nil {
+			scheduled()
+		} else if ctx.Err() == nil {
+			s.log.Warn("cannot update the schedules in Temporal", "error", err)
+		}
+	}
+	schedule()
+	every(scheduling, 10*time.Second, schedule)
+	scheduled()
+	former = nil
+	every(ctx, tidyInterval, func() {
+		schedule() // Temporal may have lost its data
+		if err := manager.Tidy(ctx, s.Catalog); err != nil && ctx.Err() == nil {
+			s.log.Warn("tidying failed", "error", err)
+		}
+	})
+}
+
+func (s *Service) saveCounts(ctx context.Context) {
+	save := func() {
+		saving, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		_ = s.metrics.Flush(saving, s.store.AddCounts) // they are kept for the next time
+	}
+	every(ctx, 10*time.Second, save)
+	save()
+}

@@ -1,0 +1,95 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/models"
+)
+
+// go-redis would print every failed dial; the callers report those that matter.
+var silenceRedis = sync.OnceFunc(logging.Disable)
+
+// DialRedis connects to a server, to Sentinels, or to a Cluster, which it recognises by itself.
+func DialRedis(ctx context.Context, settings config.Redis) (redis.UniversalClient, error) {
+	silenceRedis()
+	u, section := settings.URL, settings.TLS
+	if section == nil && u.Scheme == "rediss" {
+		section = &config.TLS{}
+	}
+	tls, err := section.Load()
+	if err != nil {
+		return nil, err
+	}
+	db, _ := strconv.Atoi(u.Path)
+	options := &redis.UniversalOptions{
+		Addrs: u.Hosts, Username: u.User, Password: string(u.Password), DB: db, TLSConfig: tls,
+		MasterName: settings.Sentinel.Master, SentinelUsername: settings.Sentinel.Username, SentinelPassword: string(settings.Sentinel.Password),
+		DialTimeout: 2 * time.Second, ReadTimeout: 3 * time.Second, WriteTimeout: 3 * time.Second, ContextTimeoutEnabled: true,
+		// Temporal does the retrying, where it can be seen. One more try covers a connection that had gone stale.
+		MaxRetries: 1, DialerRetries: 1, PoolSize: 64, Protocol: 2, DisableIdentity: true,
+		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	}
+	if u.Password == "" && u.User != "" { // redis://password@host, as redis-cli takes it
+		options.Username, options.Password = "", u.User
+	}
+	client := redis.NewUniversalClient(options)
+	info, err := client.Info(ctx, "cluster").Result()
+	if _, single := client.(*redis.Client); err == nil && single && strings.Contains(info, "cluster_enabled:1") {
+		_ = client.Close()
+		options.IsClusterMode = true
+		client = redis.NewUniversalClient(options)
+	}
+	if err != nil {
+		_ = client.Close()
+		return nil, fmt.Errorf("connect to Redis at %s: %w; %s", u, err, redisAdvice(err, options.Username))
+	}
+	return client, nil
+}
+
+func redisAdvice(err error, user string) string {
+	switch text := err.Error(); {
+	case strings.Contains(text, "NOPERM") || strings.Contains(text, "can't run this command") || strings.Contains(text, "ACL"):
+		return "run ACL SETUSER " + cmp.Or(user, "default") + " " + redisGrants + " and a ~pattern for each model's keys"
+	case redis.IsAuthError(err):
+		return "check the user and password, as in redis://user:password@host:6379"
+	default:
+		return "check the address, and that the URL starts with rediss:// if the server wants TLS"
+	}
+}
+
+// redisGrants are all that unstale needs of an ACL user, besides the models' keys.
+const redisGrants = "+@read +@write +@scripting +@transaction +@connection +publish +time +info +cluster|slots +cluster|shards +cluster|info ~unstale:* &unstale:*"
+
+func (s *Servers) checkRedis(ctx context.Context) {
+	const path = "redis.url"
+	shards, err := s.Cache.Shards(ctx)
+	for _, shard := range shards {
+		if major, _, _ := strings.Cut(shard.Version, "."); len(major) == 1 && major < "7" {
+			s.Problems.Add(path, "Redis at %s is version %s; upgrade it to 7.0 or later", shard.Address, shard.Version)
+			return
+		}
+	}
+	prefixes := []string{models.OwnPrefix}
+	for _, m := range s.Catalog {
+		for _, t := range m.Keys {
+			prefixes = append(prefixes, t.Prefix())
+		}
+	}
+	if err == nil {
+		err = s.Cache.Check(ctx, prefixes)
+	}
+	if err != nil {
+		s.Problems.Add(path, "%v; %s", err, redisAdvice(err, s.Config.Redis.URL.User))
+	}
+}

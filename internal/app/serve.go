@@ -1,0 +1,206 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/worker"
+
+	"github.com/unstale/unstale/activities"
+	"github.com/unstale/unstale/api"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/jobs"
+	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/internal/temporal"
+	"github.com/unstale/unstale/starter"
+	"github.com/unstale/unstale/workflows"
+)
+
+// Role is a part of the service that can run on its own.
+type Role string
+
+// The roles.
+const (
+	Starter Role = "starter"
+	Worker  Role = "worker"
+	API     Role = "api"
+)
+
+// AllRoles is what serve runs by default.
+var AllRoles = []Role{Starter, Worker, API}
+
+// Service is one instance.
+type Service struct {
+	*Servers
+	roles    []Role
+	log      *slog.Logger
+	listener net.Listener
+	store    *store.Store
+	apiToken config.Secret
+	ownsDir  bool
+}
+
+// Prepare takes what only a running instance needs: its port, its data directory and its state.
+// Whatever it cannot get is added to the problems.
+func (s *Servers) Prepare(ctx context.Context, roles []Role, log *slog.Logger) *Service {
+	c, service := s.Config, &Service{Servers: s, roles: roles, log: log}
+	sqlite, devServer := c.State.URL.Scheme == "", s.options.HostPort == ""
+	if len(roles) < len(AllRoles) && (sqlite || devServer) {
+		s.Problems.Add("state.url", "roles that run apart share their state and Temporal; set state.url and temporal.address")
+	}
+	var err error
+	if service.listener, err = net.Listen("tcp", c.API.Listen); err != nil {
+		s.Problems.Add("api.listen", "%v; choose another port", err)
+	} else {
+		s.closers = append(s.closers, service.listener.Close)
+	}
+	if s.Problems.Fatal() {
+		return service
+	}
+	err = s.lockDataDir()
+	if service.ownsDir = err == nil; !sqlite && !devServer && (c.API.Token != "" || !service.has(API)) {
+		err = nil // it would hold only the API's address
+	}
+	if err == nil && service.has(API) {
+		service.apiToken, err = s.token()
+	}
+	if err != nil {
+		s.Problems.Add("data_dir", "%v", err)
+	} else if service.store, err = s.openStore(ctx); err != nil {
+		s.Problems.Add("state.url", "%v", err)
+	}
+	return service
+}
+
+func (s *Service) has(role Role) bool { return slices.Contains(s.roles, role) }
+
+// Run runs the service until ctx ends, and then stops its parts in turn: the reader drains while
+// the worker and Temporal are still there for it.
+func (s *Service) Run(ctx context.Context) error {
+	background, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	defer stop()
+
+	info := temporal.Info{Address: s.options.HostPort, Namespace: s.options.Namespace, TaskQueue: s.store.Deployment.TaskQueue(), UI: s.Config.Temporal.UI}
+	if s.temporal == nil {
+		dev, err := temporal.NewDevServer(s.Config.Temporal.Dev, string(s.Config.DataDir), info.Namespace)
+		if err != nil {
+			return err
+		}
+		child, err := dev.Start(ctx)
+		if err != nil {
+			return err
+		}
+		parts.Go(func() { dev.Supervise(background, child, s.log) })
+		info.Address, info.UI, s.options.HostPort = dev.Address, cmp.Or(info.UI, dev.UI), dev.Address
+		if err := s.dialTemporal(ctx); err != nil {
+			return err
+		}
+	} else if info.UI == "" && (strings.Contains(info.Address, ".tmprl.cloud:") || strings.Contains(info.Address, ".temporal.io:")) {
+		info.UI = "https://cloud.temporal.io"
+	}
+
+	node, acts, manager := s.assemble()
+	parts.Go(func() { _ = s.store.Watch(background, s.log) })
+	parts.Go(func() { s.saveCounts(background) })
+	if s.has(Worker) {
+		w, err := s.startWorker(acts)
+		if err != nil {
+			return err
+		}
+		defer w.Stop()
+	}
+	server := &api.Server{
+		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: node, Explainer: acts,
+		Jobs: manager, Store: s.store, Metrics: s.metrics, Temporal: info, Log: s.log,
+	}
+	defer s.listen(server)()
+	if !s.has(Starter) {
+		<-ctx.Done()
+		return nil
+	}
+	return node.Run(ctx)
+}
+
+func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs) {
+	host, _ := os.Hostname()
+	node := &starter.Node{}
+	acts := activities.New(activities.Deps{
+		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
+	})
+	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, Source: s.Source, RateLimit: s.Config.Jobs.RateLimit}
+	former := slices.Collect(maps.Keys(s.store.Board().Fingerprints))
+	node.Deps = starter.Deps{
+		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond,
+		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
+		Discard: acts.Discard, Sweep: manager.Sweep,
+		Duties: []func(context.Context){
+			func(ctx context.Context) { s.prove(ctx, acts) },
+			func(ctx context.Context) { s.keepHouse(ctx, manager, former) },
+		},
+	}
+	return node, acts, manager
+}
+
+func (s *Service) startWorker(acts *activities.Activities) (worker.Worker, error) {
+	w := worker.New(s.temporal, s.store.Deployment.TaskQueue(), worker.Options{
+		WorkerStopTimeout: 2 * time.Second, DeadlockDetectionTimeout: 10 * time.Second,
+		MaxConcurrentActivityExecutionSize: 100, MaxHeartbeatThrottleInterval: time.Second,
+	})
+	workflows.Register(w)
+	acts.Register(w)
+	if err := w.Start(); err != nil {
+		return nil, fmt.Errorf("start the Temporal worker: %w", err)
+	}
+	return w, nil
+}
+
+// listen serves HTTP until stop is called.
+func (s *Service) listen(server *api.Server) (stop func()) {
+	s.metrics.Registry.MustRegister(api.Gauges{Server: server})
+	handler := server.Probes()
+	if s.has(API) {
+		handler = server.Handler()
+	}
+	httpServer := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 128 << 10,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+	address := s.listener.Addr().(*net.TCPAddr)
+	url := "http://" + address.String()
+	if address.IP.IsUnspecified() {
+		url = fmt.Sprintf("http://127.0.0.1:%d", address.Port)
+	}
+	if s.ownsDir && s.has(API) {
+		_ = os.WriteFile(filepath.Join(string(s.Config.DataDir), URLFile), []byte(url+"\n"), 0o600) // the CLI falls back on the config
+	}
+	s.log.Info("serving", "api", url, "temporal_ui", server.Temporal.UI, "roles", s.roles, "models", len(s.Catalog), "version", Version())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := httpServer.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+			s.log.Error("the API has stopped", "error", err)
+		}
+	}()
+	return func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		if httpServer.Shutdown(ctx) != nil {
+			_ = httpServer.Close()
+		}
+		<-done
+	}
+}

@@ -1,0 +1,83 @@
+package cache
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// Channel carries the keys that have changed, to in-process caches. Each key is its length in
+	// decimal, a colon and its bytes. An empty message is a heartbeat, and Everything stands for
+	// all keys.
+	Channel    = "unstale:changes"
+	Everything = "*"
+
+	freshnessKey = "unstale:fresh"
+	seenKey      = "unstale:seen"
+)
+
+var freshnessScript = script("freshness")
+
+// Broadcast tells in-process caches to drop keys. With none, it is a heartbeat.
+func (c *Cache) Broadcast(ctx context.Context, keys []string) error {
+	var message []byte
+	for _, key := range keys {
+		message = append(append(strconv.AppendInt(message, int64(len(key)), 10), ':'), key...)
+	}
+	return c.publish(ctx, message)
+}
+
+// BroadcastAll tells in-process caches to drop every key.
+func (c *Cache) BroadcastAll(ctx context.Context) error { return c.publish(ctx, []byte(Everything)) }
+
+func (c *Cache) publish(ctx context.Context, message []byte) error {
+	// A user that may not publish sends no heartbeats either, and without those nothing is cached in process.
+	if err := c.redis.Publish(ctx, Channel, message).Err(); err != nil && !redis.HasErrorPrefix(err, "NOPERM") {
+		return fmt.Errorf("broadcast in Redis: %w", err)
+	}
+	return nil
+}
+
+// PublishFreshness tells readers the time before which every commit is in each model's cache. A
+// zero time means that it is not known.
+func (c *Cache) PublishFreshness(ctx context.Context, freshAt map[string]time.Time) error {
+	var args []any
+	for model, at := range freshAt {
+		if args = append(args, model, ""); !at.IsZero() {
+			args[len(args)-1] = millis(time.Since(at))
+		}
+	}
+	if _, err := c.eval(ctx, freshnessScript, []call{{[]string{freshnessKey}, args}}); err != nil {
+		return fmt.Errorf("publish freshness in Redis: %w", err)
+	}
+	return nil
+}
+
+// Seen reports, for each fingerprint, whether a service has ever kept that model in this Redis.
+func (c *Cache) Seen(ctx context.Context, fingerprints []string) ([]bool, error) {
+	seen, err := c.redis.SMIsMember(ctx, seenKey, anys(fingerprints)...).Result()
+	if err != nil {
+		return nil, fmt.Errorf("read %s from Redis: %w", seenKey, err)
+	}
+	return seen, nil
+}
+
+// MarkSeen records that a service keeps these models.
+func (c *Cache) MarkSeen(ctx context.Context, fingerprints []string) error {
+	if err := c.redis.SAdd(ctx, seenKey, anys(fingerprints)...).Err(); err != nil {
+		return fmt.Errorf("write %s to Redis: %w", seenKey, err)
+	}
+	return nil
+}
+
+func anys(texts []string) []any {
+	args := make([]any, len(texts))
+	for i, text := range texts {
+		args[i] = text
+	}
+	return args
+}

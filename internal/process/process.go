@@ -1,0 +1,122 @@
+// Package process runs servers as children that do not outlive their parent.
+package process
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Child is a running process.
+type Child struct {
+	Cmd  *exec.Cmd
+	Log  string // the file that has its output
+	done chan struct{}
+}
+
+// Start runs a command, and appends its output to a file.
+func Start(log, name string, args ...string) (*Child, error) {
+	return StartCommand(log, exec.Command(name, args...))
+}
+
+// StartCommand is Start, for a command that has been prepared.
+func StartCommand(log string, cmd *exec.Cmd) (*Child, error) {
+	output, err := os.OpenFile(log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = output.Close() }()
+	c, started := &Child{Cmd: cmd, Log: log, done: make(chan struct{})}, make(chan error)
+	// In a group of its own it misses the terminal's Ctrl-C, and can be stopped last.
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, dieWithParent(&syscall.SysProcAttr{Setpgid: true})
+	go func() {
+		defer close(c.done)
+		runtime.LockOSThread() // Linux ties the child to the thread that started it
+		err := cmd.Start()
+		if started <- err; err == nil {
+			_ = cmd.Wait() // its state is in cmd.ProcessState
+		}
+	}()
+	return c, <-started
+}
+
+// Done is closed once the process has exited.
+func (c *Child) Done() <-chan struct{} { return c.done }
+
+// Signal sends a signal, if the process is still there.
+func (c *Child) Signal(signal syscall.Signal) { _ = c.Cmd.Process.Signal(signal) }
+
+// Kill ends the process at once.
+func (c *Child) Kill() {
+	c.Signal(syscall.SIGKILL)
+	<-c.done
+}
+
+// Stop asks the process to end, and kills it if that takes more than 20 seconds.
+func (c *Child) Stop() {
+	c.Signal(syscall.SIGTERM)
+	select {
+	case <-c.done:
+	case <-time.After(20 * time.Second):
+		c.Kill()
+	}
+}
+
+// Await returns once ready does, or the process has exited, or two minutes have passed.
+func (c *Child) Await(ctx context.Context, ready func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	for {
+		err := ready(ctx)
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-c.done:
+			return fmt.Errorf("it ended with %s; its log ends with:\n%s", c.Cmd.ProcessState, c.Tail())
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w; see %s", ctx.Err(), err, c.Log)
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+}
+
+// Tail returns the end of the log.
+func (c *Child) Tail() string {
+	text, _ := os.ReadFile(c.Log)
+	return string(text[max(len(text)-4000, 0):])
+}
+
+// Loopback is the address of a port on this machine.
+func Loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
+var chosen sync.Map
+
+// Port checks that a port on loopback is free or, given zero, finds one. It looks below the range
+// that the kernel gives to outgoing connections, so that a server can restart on its port.
+func Port(port int) (int, error) {
+	for tries := 0; ; tries++ {
+		candidate := port
+		if port == 0 {
+			candidate = 12000 + rand.IntN(20000)
+			if _, taken := chosen.LoadOrStore(candidate, true); taken {
+				continue
+			}
+		}
+		listener, err := net.Listen("tcp", Loopback(candidate))
+		if err == nil {
+			return candidate, listener.Close()
+		}
+		if port != 0 || tries > 100 {
+			return 0, err
+		}
+	}
+}

@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/unstale/unstale/models"
+)
+
+// Board is what every instance keeps in memory of the state. It is never changed, only replaced.
+type Board struct {
+	State        models.State
+	Switches     models.Switches   // in force
+	Fingerprints map[string]string // of the models that the reader runs
+	Sweeps       []models.Sweep    // owed
+	DeadLetters  map[string]int    // open, by model
+	Parked       []Parked
+	// Beaten is when this instance last saw State.Beat rise.
+	Beaten time.Time
+}
+
+// Parked counts the keys of one model that a switch has held back.
+type Parked struct {
+	PausedBy uint64
+	Model    string
+	KeyCount int
+}
+
+// BoardInterval is how often Watch looks for other instances' changes.
+const BoardInterval = 400 * time.Millisecond
+
+// Board returns the latest board.
+func (s *Store) Board() *Board { return s.board.Load() }
+
+// Changed is closed when the board next changes, or this instance next queues keys.
+func (s *Store) Changed() <-chan struct{} { return *s.changed.Load() }
+
+func (s *Store) announce() {
+	if last := s.changed.Swap(new(make(chan struct{}))); last != nil {
+		close(*last)
+	}
+}
+
+// Watch keeps the board current, and ends switches when they expire.
+func (s *Store) Watch(ctx context.Context, log *slog.Logger) error {
+	for failing := false; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(BoardInterval):
+		}
+		var err error
+		if s.Shared {
+			err = s.Reload(ctx)
+		}
+		for _, sw := range s.Board().Switches {
+			if sw.ExpiresAt != nil && sw.ExpiresAt.Before(now()) {
+				_, ended := s.EndSwitch(ctx, sw.ID, "expired")
+				err = errors.Join(err, ended)
+			}
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			log.Warn("cannot read the state", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+// Reload reads the state row and, if its revision has risen, the rest of the board.
+func (s *Store) Reload(ctx context.Context) error {
+	s.reloadMu.Lock()
+	defer s.reloadMu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var state models.State
+	if err := s.with(ctx).Take(&state, 1).Error; err != nil {
+		return wrap("read the state", err)
+	}
+	old, next := s.Board(), Board{}
+	if old != nil && old.State.Revision == state.Revision {
+		next = *old
+	} else if err := s.fill(ctx, &next); err != nil {
+		return wrap("read the state", err)
+	}
+	if next.State, next.Beaten = state, time.Now(); old != nil && old.State.Beat == state.Beat {
+		next.Beaten = old.Beaten
+	}
+	if s.board.Store(&next); old != nil && old.State.Revision != state.Revision {
+		s.announce()
+	}
+	return nil
+}
+
+func (s *Store) fill(ctx context.Context, b *Board) error {
+	var shapes []models.Shape
+	var letters []struct {
+		Model string
+		Count int
+	}
+	db := s.with(ctx)
+	err := errors.Join(
+		db.Where("ended_at IS NULL").Order("id").Find(&b.Switches).Error,
+		db.Select("model", "fingerprint").Find(&shapes).Error,
+		db.Where("owed > done").Order("name").Find(&b.Sweeps).Error,
+		db.Model(&models.DeadLetter{}).Select("model, COUNT(*) AS count").Where("status = ?", models.Open).Group("model").Scan(&letters).Error,
+		db.Model(&models.Queued{}).Select("paused_by, model, SUM(key_count) AS key_count").Where("paused_by > 0").Group("paused_by, model").Scan(&b.Parked).Error,
+	)
+	b.Fingerprints, b.DeadLetters = map[string]string{}, map[string]int{}
+	for _, shape := range shapes {
+		b.Fingerprints[shape.Model] = shape.Fingerprint
+	}
+	for _, count := range letters {
+		b.DeadLetters[count.Model] = count.Count
+	}
+	return err
+}
+
+// ParkedKeys counts the keys that fit the test.
+func (b *Board) ParkedKeys(fits func(Parked) bool) (n int) {
+	for _, p := range b.Parked {
+		if fits(p) {
+			n += p.KeyCount
+		}
+	}
+	return n
+}
+
+// Sweep returns the sweep of that name, if it is owed.
+func (b *Board) Sweep(name string) (models.Sweep, bool) {
+	if i := slices.IndexFunc(b.Sweeps, func(s models.Sweep) bool { return s.Name == name }); i >= 0 {
+		return b.Sweeps[i], true
+	}
+	return models.Sweep{}, false
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/unstale/unstale/models"
+)
+
+// LeaseTimeout is how long a standby must see no beat before it takes over. Each instance times
+// that on its own clock, so no two clocks are compared.
+const LeaseTimeout = 5 * time.Second
+
+// ErrDeposed says that another instance has taken the lease.
+var ErrDeposed = errors.New("another instance has taken over the reading of the log")
+
+// Lease is the right to read the log and move the checkpoint.
+type Lease struct {
+	store *Store
+	// State is as the last reader left it, with this one's term.
+	State models.State
+}
+
+// TryLease takes the lease if it is free or its holder has gone silent. Else it returns nil.
+func (s *Store) TryLease(ctx context.Context, instance string) (*Lease, error) {
+	if err := s.Reload(ctx); err != nil {
+		return nil, err
+	}
+	b := s.Board()
+	if s.Shared && b.State.Holder != "" && time.Since(b.Beaten) < LeaseTimeout {
+		return nil, nil
+	}
+	state := b.State
+	taken := s.state(ctx).Where("beat = ?", state.Beat).Updates(&models.State{Holder: instance, Term: state.Term + 1, Beat: state.Beat + 1})
+	if taken.Error != nil || taken.RowsAffected == 0 {
+		return nil, wrap("take the lease", taken.Error)
+	}
+	state.Holder, state.Term = instance, state.Term+1
+	return &Lease{s, state}, nil
+}
+
+// write sets columns of the state row to JSON, unless the lease has passed to another.
+func write[T any](ctx context.Context, l *Lease, column string, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	written := l.store.state(ctx).Where("term = ?", l.State.Term).Updates(map[string]any{column: string(text), "beat": gorm.Expr("beat + 1")})
+	if written.Error == nil && written.RowsAffected == 0 {
+		return ErrDeposed
+	}
+	return wrap("save the "+column, written.Error)
+}
+
+// SaveCheckpoint records where the next reader starts.
+func (l *Lease) SaveCheckpoint(ctx context.Context, p models.Position) error {
+	return write(ctx, l, "checkpoint", p)
+}
+
+// SaveReport publishes the reader's report. Like every write, it renews the lease.
+func (l *Lease) SaveReport(ctx context.Context, r models.Report) error {
+	return write(ctx, l, "report", r)
+}
+
+// SaveShards records the Redis processes on which the cache is right, or owed a sweep.
+func (l *Lease) SaveShards(ctx context.Context, marks []string) error {
+	return write(ctx, l, "shards", marks)
+}
+
+// Release lets a standby take over at once.
+func (l *Lease) Release(ctx context.Context) error {
+	return wrap("release the lease", l.store.state(ctx).Where("term = ?", l.State.Term).Update("holder", "").Error)
+}
+
+// AskSync asks the reader to sync, and returns the number that Report.Synced must reach.
+func (s *Store) AskSync(ctx context.Context) (int64, error) {
+	if err := s.state(ctx).Update("sync_asked", gorm.Expr("sync_asked + 1")).Error; err != nil {
+		return 0, wrap("ask for a sync", err)
+	}
+	err := s.Reload(ctx)
+	return s.Board().State.SyncAsked, err
+}

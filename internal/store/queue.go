@@ -1,0 +1,44 @@
+package store
+
+import (
+	"context"
+
+	"gorm.io/gorm"
+
+	"github.com/unstale/unstale/models"
+)
+
+// Park keeps keys until their switch has ended.
+func (s *Store) Park(ctx context.Context, rows []models.Queued) error {
+	return s.change(ctx, "park keys", func(tx *gorm.DB) error { return tx.CreateInBatches(rows, 4).Error })
+}
+
+// TakeQueued returns the oldest rows that wait for no switch in force and are not taken yet.
+func (s *Store) TakeQueued(ctx context.Context, pausing []uint64, limit int) (rows []models.Queued, err error) {
+	query := s.with(ctx).Where("NOT taken")
+	if len(pausing) > 0 {
+		query = query.Where("paused_by NOT IN ?", pausing)
+	}
+	if err = query.Order("id").Limit(limit).Find(&rows).Error; err == nil && len(rows) > 0 {
+		err = s.with(ctx).Model(&models.Queued{}).Where("id IN ?", ids(rows)).Update("taken", true).Error
+	}
+	return rows, wrap("take queued keys", err)
+}
+
+// ReturnQueued makes the rows that were taken, and not finished, ready to take again.
+func (s *Store) ReturnQueued(ctx context.Context) error {
+	return wrap("return queued keys", s.with(ctx).Model(&models.Queued{}).Where("taken").Update("taken", false).Error)
+}
+
+// FinishQueued deletes rows whose keys are right.
+func (s *Store) FinishQueued(ctx context.Context, ids []uint64) error {
+	return s.change(ctx, "finish queued keys", func(tx *gorm.DB) error { return tx.Delete(&models.Queued{}, ids).Error })
+}
+
+func ids(rows []models.Queued) []uint64 {
+	ids := make([]uint64, len(rows))
+	for i, row := range rows {
+		ids[i] = row.ID
+	}
+	return ids
+}

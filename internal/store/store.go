@@ -1,0 +1,125 @@
+// Package store keeps unstale's own state through gorm: in SQLite for one instance, or in MySQL
+// for several.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/glebarez/sqlite"
+	driver "github.com/go-sql-driver/mysql"
+	"gorm.io/driver/mysql"
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+	"gorm.io/gorm/logger"
+	"gorm.io/gorm/schema"
+
+	"github.com/unstale/unstale/models"
+)
+
+// ErrNotFound says that there is no row with that id.
+var ErrNotFound = gorm.ErrRecordNotFound
+
+// Store is the state tables.
+type Store struct {
+	Deployment models.Deployment
+	// Shared says that other instances may use the same tables.
+	Shared bool
+
+	db       *gorm.DB
+	reloadMu sync.Mutex
+	board    atomic.Pointer[Board]
+	changed  atomic.Pointer[chan struct{}]
+}
+
+// OpenSQLite opens, and if need be creates, a file. The caller makes sure that no other process has it.
+func OpenSQLite(ctx context.Context, file string) (*Store, error) {
+	name := "file:" + (&url.URL{Path: file}).EscapedPath()
+	return open(ctx, sqlite.Open(name+"?_pragma=journal_mode(WAL)&_pragma=busy_timeout(10000)&_txlock=immediate"), false)
+}
+
+// OpenMySQL opens the tables in a database, and if need be creates them.
+func OpenMySQL(ctx context.Context, config *driver.Config) (*Store, error) {
+	config.ParseTime, config.InterpolateParams, config.ClientFoundRows = true, true, true
+	config.ReadTimeout, config.WriteTimeout = 30*time.Second, 30*time.Second
+	// An instance that freezes inside a transaction must not keep its locks from the others.
+	config.Params = map[string]string{"autocommit": "1", "wait_timeout": "4"}
+	connector, err := driver.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	db := sql.OpenDB(connector)
+	db.SetConnMaxIdleTime(time.Second)
+	return open(ctx, mysql.New(mysql.Config{Conn: db}), true)
+}
+
+func open(ctx context.Context, dialect gorm.Dialector, shared bool) (*Store, error) {
+	db, err := gorm.Open(dialect, &gorm.Config{
+		Logger: logger.Discard, SkipDefaultTransaction: true, NowFunc: now,
+		NamingStrategy: schema.NamingStrategy{TablePrefix: "unstale_"},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open the state: %w", err)
+	}
+	s, connections := &Store{db: db, Shared: shared}, 1
+	if s.announce(); shared {
+		connections = 8
+	}
+	pool, _ := db.DB() // there is one: both dialects were given or made it
+	pool.SetMaxOpenConns(connections)
+	pool.SetMaxIdleConns(connections)
+	if err = s.migrate(ctx); err == nil {
+		first := models.State{ID: 1, Deployment: models.Deployment(strings.ToLower(rand.Text()[:8]))}
+		err = s.with(ctx).Clauses(clause.OnConflict{DoNothing: true}).Create(&first).Error
+	}
+	if err == nil {
+		err = s.Reload(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the state: %w", err), s.Close())
+	}
+	s.Deployment = s.Board().State.Deployment
+	return s, nil
+}
+
+// Close closes the connections.
+func (s *Store) Close() error {
+	pool, _ := s.db.DB()
+	return pool.Close()
+}
+
+func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
+
+func (s *Store) with(ctx context.Context) *gorm.DB { return s.db.WithContext(ctx) }
+
+func (s *Store) state(ctx context.Context) *gorm.DB { return s.with(ctx).Model(&models.State{ID: 1}) }
+
+// change runs a transaction that other instances must hear of, and reloads this one's Board.
+// Raising the revision first also makes such transactions take turns.
+func (s *Store) change(ctx context.Context, what string, do func(tx *gorm.DB) error) error {
+	err := s.with(ctx).Transaction(func(tx *gorm.DB) error {
+		if err := tx.Model(&models.State{ID: 1}).Update("revision", gorm.Expr("revision + 1")).Error; err != nil {
+			return err
+		}
+		return do(tx)
+	})
+	if err == nil {
+		err = s.Reload(ctx)
+	}
+	return wrap(what, err)
+}
+
+func wrap(what string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
+}

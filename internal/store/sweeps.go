@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/unstale/unstale/models"
+)
+
+// OweSweeps records a cause for each sweep.
+func (s *Store) OweSweeps(ctx context.Context, sweeps ...models.Sweep) error {
+	return s.change(ctx, "record a sweep", func(tx *gorm.DB) error { return owe(tx, sweeps) })
+}
+
+func owe(tx *gorm.DB, sweeps []models.Sweep) error {
+	for _, sweep := range sweeps {
+		sweep.Owed, sweep.Done = 1, 0
+		again := clause.Assignments(map[string]any{"owed": gorm.Expr("owed + 1"), "reason": sweep.Reason})
+		if err := tx.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "name"}}, DoUpdates: again}).Create(&sweep).Error; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// FinishSweep records that a sweep has answered every cause up to sweep.Owed.
+func (s *Store) FinishSweep(ctx context.Context, sweep models.Sweep) error {
+	return s.change(ctx, "record a finished sweep", func(tx *gorm.DB) error {
+		return tx.Model(&models.Sweep{}).Where("name = ? AND done < ?", sweep.Name, sweep.Owed).Update("done", sweep.Owed).Error
+	})
+}
+
+// Reshape records the models that run from now on, and owes a sweep to each that has changed and
+// to the keys that unstale filled and no model names any more. A model that is new to the store is
+// swept only if kept says that its keys have been kept before.
+func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept func(*models.Model) bool) error {
+	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
+		var old []models.Shape
+		if err := tx.Find(&old).Error; err != nil {
+			return err
+		}
+		var sweeps []models.Sweep
+		var shapes []models.Shape
+		for _, m := range catalog {
+			shapes = append(shapes, models.Shape{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
+			switch {
+			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Fingerprint == m.Fingerprint() }):
+			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Model == m.Name }):
+				sweeps = append(sweeps, models.SweepOf(m.Name, "the model has changed"))
+			case kept(m) || slices.ContainsFunc(old, func(o models.Shape) bool { return shares(o.Keyspace.Templates, m.Key) }):
+				sweeps = append(sweeps, models.SweepOf(m.Name, "its keys were kept before, by a model or a state that is gone"))
+			}
+		}
+		for _, o := range old {
+			o.Keyspace.Templates = slices.DeleteFunc(o.Keyspace.Templates, func(t string) bool {
+				return slices.ContainsFunc(catalog, func(m *models.Model) bool { return slices.Contains(m.Key, t) })
+			})
+			if o.Keyspace.Filled && len(o.Keyspace.Templates) > 0 {
+				sweeps = append(sweeps, models.Sweep{Name: o.Model + "+" + o.Fingerprint, Model: o.Model, Retired: &o.Keyspace, Reason: "no model names these keys any more"})
+			}
+		}
+		if err := tx.Where("1 = 1").Delete(&models.Shape{}).Error; err != nil {
+			return err
+		}
+		if err := tx.CreateInBatches(shapes, 100).Error; err != nil {
+			return err
+		}
+		return owe(tx, sweeps)
+	})
+}
+
+func shares(a, b []string) bool {
+	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
+}

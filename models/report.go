@@ -1,0 +1,64 @@
+package models
+
+import (
+	"strings"
+	"time"
+)
+
+// Report is what the reader of the log says of itself, twice a second.
+type Report struct {
+	At       time.Time `json:"at"`
+	Instance string    `json:"instance,omitempty"`
+	// Problems are the reasons why commits are not reaching the cache now.
+	Problems []string `json:"problems,omitempty"`
+	Position Position `json:"position"`
+	// FreshAt is the time before which every commit is in the cache, except in the models of Behind.
+	FreshAt time.Time         `json:"fresh_at,omitzero"`
+	Behind  map[string]Behind `json:"behind,omitempty"`
+	Backlog Backlog           `json:"backlog"`
+	// Retention is how much longer the server will keep the log at the checkpoint; zero if for ever.
+	Retention Duration `json:"retention,omitempty"`
+	Fallback  bool     `json:"fallback,omitempty"`
+	// Synced answers State.SyncAsked: all that was committed before then is in the cache, except
+	// in the models of Behind. Blockers are what holds up the rest.
+	Synced   int64    `json:"synced,omitempty"`
+	Blockers []string `json:"blockers,omitempty"`
+}
+
+// Behind is a model that waits for something of its own.
+type Behind struct {
+	FreshAt time.Time `json:"fresh_at,omitzero"`
+	Synced  int64     `json:"synced,omitempty"`
+	Reason  string    `json:"reason"`
+}
+
+// Backlog is the work that has been committed and is not yet in the cache.
+type Backlog struct {
+	Bytes     uint64 `json:"bytes" doc:"Of binlog that has not been read"`
+	Keys      int    `json:"keys" doc:"Read, and not yet right"`
+	Workflows int    `json:"workflows" doc:"Running"`
+}
+
+// Model returns how far one model has come.
+func (r *Report) Model(name string) Behind {
+	if behind, ok := r.Behind[name]; ok {
+		return behind
+	}
+	return Behind{FreshAt: r.FreshAt, Synced: r.Synced}
+}
+
+// Oldest returns the time before which every commit is in the cache of every model.
+func (r *Report) Oldest() time.Time {
+	oldest := r.FreshAt
+	for _, behind := range r.Behind {
+		if behind.FreshAt.Before(oldest) {
+			oldest = behind.FreshAt
+		}
+	}
+	return oldest
+}
+
+// Blocked is the error of a sync that ran out of time. It lists what it was waiting for.
+type Blocked []string
+
+func (b Blocked) Error() string { return "still waiting for: " + strings.Join(b, "; ") }

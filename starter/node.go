@@ -1,0 +1,109 @@
+package starter
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/models"
+)
+
+// Node is one instance's part in reading the log. One instance at a time holds the lease and is
+// the reader; the others stand by, or only ask, and learn of it through the store.
+type Node struct {
+	Deps
+	reader atomic.Pointer[starter]
+}
+
+// Run reads the log whenever it can get the lease, until ctx ends.
+func (n *Node) Run(ctx context.Context) error {
+	for failing := false; ; {
+		lease, err := n.Store.TryLease(ctx, n.Instance)
+		if lease != nil {
+			n.Log.Info("reading the log", "term", lease.State.Term)
+			s := newStarter(&n.Deps, lease)
+			n.reader.Store(s)
+			err = s.serve(ctx)
+			n.reader.Store(nil)
+			if ctx.Err() != nil && !errors.Is(err, store.ErrDeposed) {
+				return err
+			}
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			n.Log.Warn("standing by", "cause", err)
+		}
+		if failing = err != nil; sleep(ctx, store.BoardInterval) != nil {
+			return nil
+		}
+	}
+}
+
+// Report returns the reader's latest word.
+func (n *Node) Report() models.Report {
+	if s := n.reader.Load(); s != nil {
+		return s.report()
+	}
+	board := n.Store.Board()
+	report := board.State.Report
+	if board.State.Holder == "" || time.Since(board.Beaten) > store.LeaseTimeout || report.Instance != board.State.Holder {
+		report.Problems = []string{"no instance is reading the log"}
+	}
+	return report
+}
+
+// Sync returns once all that was committed before the call is in the cache: in that of one model
+// or, given none, of all. If ctx ends first, its error is a models.Blocked.
+func (n *Node) Sync(ctx context.Context, model string) error {
+	var asked int64
+	var blockers []string
+	for {
+		var err error
+		if s := n.reader.Load(); s != nil {
+			if blockers = s.sync(ctx, model); len(blockers) == 0 {
+				return nil
+			}
+		} else if asked == 0 {
+			if asked, err = n.Store.AskSync(ctx); err != nil {
+				asked, blockers = 0, []string{err.Error()}
+			}
+		} else if blockers = n.unanswered(asked, model); len(blockers) == 0 {
+			return nil
+		}
+		if sleep(ctx, 20*time.Millisecond) != nil {
+			return models.Blocked(blockers)
+		}
+	}
+}
+
+// unanswered lists what keeps another instance from answering a sync.
+func (n *Node) unanswered(asked int64, model string) (blockers []string) {
+	report := n.Report()
+	if report.Synced < asked {
+		return slices.Concat(report.Problems, report.Blockers, []string{"the reader to answer"})
+	}
+	for name, behind := range report.Behind {
+		if behind.Synced < asked && (model == "" || model == name) {
+			blockers = append(blockers, behind.Reason)
+		}
+	}
+	return blockers
+}
+
+// Settle returns once no change committed so far is still on its way to a model's keys. One that a
+// switch holds back is not on its way.
+func (n *Node) Settle(ctx context.Context, model string) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		err := error(nil)
+		if _, paused := n.Store.Board().Switches.Pausing(n.Catalog.Named(model)); !paused {
+			err = n.Sync(attempt, model)
+		}
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+	}
+}

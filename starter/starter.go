@@ -1,0 +1,158 @@
+// Package starter turns changes into workflows. Sources add dirty keys to a queue, which groups
+// them into batches; each batch waits until its commits are visible, and then runs as a workflow.
+// A ledger of unfinished work decides how far the checkpoint and freshness may move.
+package starter
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.temporal.io/sdk/client"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/models"
+)
+
+// Deps are what a starter works with.
+type Deps struct {
+	Instance string
+	Budget   config.Budget
+	Catalog  models.Catalog
+	Source   *source.Source
+	Cache    *cache.Cache
+	Store    *store.Store
+	Temporal client.Client
+	Metrics  *metrics.Metrics
+	Log      *slog.Logger
+	// Discard deletes a batch's keys without Temporal.
+	Discard func(context.Context, models.Batch) error
+	// Sweep runs a sweep to its end.
+	Sweep func(context.Context, models.Sweep) error
+	// Duties run for as long as this instance is the reader.
+	Duties []func(context.Context)
+}
+
+// A starter is one term as the reader of the log.
+type starter struct {
+	*Deps
+	lease  *store.Lease
+	byName map[string]*models.Model
+	run    string // tells this term's workflow ids from those of the last
+
+	ledger      ledger
+	queue       *queue
+	airspace    airspace
+	lanes       lanes
+	early       earlyDeletes
+	debts       debts
+	relay       relay
+	progress    progress
+	launcher    launcher
+	troubles    troubles
+	shards      shardWatch
+	limiters    limiters
+	checkpoints checkpoints
+	fallback    atomic.Bool
+
+	// work outlives the sources, so that what they have read can finish.
+	work    context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// drainTimeout bounds the wait for running workflows at shutdown. What is left is read again.
+const drainTimeout = 8 * time.Second
+
+func newStarter(deps *Deps, lease *store.Lease) *starter {
+	s := &starter{Deps: deps, lease: lease, byName: map[string]*models.Model{}, run: strings.ToLower(rand.Text()[:4])}
+	for _, m := range deps.Catalog {
+		s.byName[m.Name] = m
+	}
+	s.work, s.stop = context.WithCancel(context.Background())
+	s.queue = newQueue(&s.ledger, deps.Budget, func(b *batch) { s.workers.Go(func() { s.fly(s.work, b) }) })
+	s.progress.restore(lease.State.Report, deps.Catalog)
+	s.relay.turn = semaphore.NewWeighted(1)
+	s.shards.known = lease.State.Shards
+	s.troubles.log = deps.Log
+	s.troubles.set(readingLog, errStarting)
+	s.debts.hold = s.ledger.hold(hold{blocks: freshness, what: "the reader to start"})
+	return s
+}
+
+// serve runs until ctx ends or the lease is lost.
+func (s *starter) serve(ctx context.Context) error {
+	work := s.work
+	sources, reading := errgroup.WithContext(ctx)
+	sources.Go(func() error { return s.publish(reading) })
+	sources.Go(func() error {
+		if s.prepare(reading) != nil {
+			return nil
+		}
+		s.workers.Go(func() { s.queue.dispatch(work) })
+		var loops sync.WaitGroup
+		for _, loop := range append([]func(context.Context){s.tail, s.relayQueued, s.sample, s.deleteEarly, s.sweep, s.watchTemporal}, s.Duties...) {
+			loops.Go(func() { loop(reading) })
+		}
+		loops.Wait()
+		return nil
+	})
+	err := sources.Wait()
+	if err == nil {
+		err = s.drain(work)
+	}
+	s.stop()
+	s.workers.Wait()
+	return err
+}
+
+// prepare settles what this term owes for the time before it.
+func (s *starter) prepare(ctx context.Context) error {
+	err := s.persist(ctx, readingLog, func() error {
+		fingerprints := s.Catalog.Fingerprints()
+		seen, err := s.Cache.Seen(ctx, fingerprints)
+		if err != nil {
+			return err
+		}
+		kept := map[string]bool{}
+		for i, fingerprint := range fingerprints {
+			kept[fingerprint] = seen[i]
+		}
+		if err := s.Store.Reshape(ctx, s.Catalog, func(m *models.Model) bool { return kept[m.Fingerprint()] }); err != nil {
+			return err
+		}
+		return errors.Join(s.Store.ReturnQueued(ctx), s.checkShards(ctx), s.begin(ctx))
+	})
+	if err == nil {
+		s.troubles.set(readingLog, errStarting)
+		s.mirrorDebts()
+		s.ledger.release(s.debts.hold)
+	}
+	return err
+}
+
+func (s *starter) drain(ctx context.Context) error {
+	waiting, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	s.lanes.hurry()
+	if left := s.ledger.await(waiting, s.ledger.latest(), func(h *hold) bool { return h.blocks&checkpoint != 0 && !h.slow }); len(left) > 0 {
+		s.Log.Warn("stopping with work unfinished; the next start reads it again", "waiting_for", left)
+	}
+	ctx, cancel = context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	s.checkpoints.savedAt = time.Time{}
+	return errors.Join(s.finishRelayed(ctx), s.saveCheckpoint(ctx), s.lease.SaveReport(ctx, s.report()), s.lease.Release(ctx))
+}
+
+func (s *starter) policy() models.Policy { return s.Store.Board().Switches.Policy }

@@ -1,0 +1,45 @@
+package workflows
+
+import (
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/unstale/unstale/models"
+)
+
+// ApplyChanges makes the keys of one or more transactions right. If some could only be deleted,
+// it fails once the rest are done, so that the UI shows it.
+func ApplyChanges(ctx workflow.Context, batch models.Batch) (models.Outcome, error) {
+	outcome, err := refresh(ctx, batch)
+	if err == nil && outcome.DeadLetters > 0 {
+		message := fmt.Sprintf("%d of %d keys were deleted and became dead letters: %s", outcome.DeadLetters, batch.Len(), outcome.Cause)
+		err = temporal.NewNonRetryableApplicationError(message, models.DeadLettersError, nil, outcome)
+	}
+	return outcome, err
+}
+
+// replicaPatience is how long a second delete waits for a replica. It bounds the workflows that a
+// dead one leaves open.
+const replicaPatience = time.Minute
+
+// SecondDelete deletes keys once more, after the replicas have the change and a reader that had
+// already read the old row has had time to write it back.
+func SecondDelete(ctx workflow.Context, in models.SecondDelete) (models.Outcome, error) {
+	if in.Replicas != nil {
+		patiently := workflow.WithScheduleToCloseTimeout(durably(ctx), replicaPatience)
+		if err := workflow.ExecuteActivity(patiently, models.AwaitReplicasActivity, *in.Replicas).Get(ctx, nil); err != nil {
+			// It can serve the old rows for as long as it is behind; one sweep will follow it.
+			if err := workflow.ExecuteActivity(durably(ctx), models.OweLateSweepsActivity, in.Batch.Models()).Get(ctx, nil); err != nil {
+				return models.Outcome{}, err
+			}
+		}
+	}
+	if err := workflow.Sleep(ctx, in.Delay.Std()); err != nil {
+		return models.Outcome{}, err
+	}
+	in.Batch.Again = true
+	return refresh(ctx, in.Batch)
+}
