@@ -107,13 +107,14 @@ func (k *keeper) inStrides(ctx context.Context, n int, do func(from, to int) err
 
 func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.Targets, o options) (total tally, err error) {
 	err = narrow(a.Source, targets, func(part models.Targets) error {
-		t, err := k.refresh(ctx, part, o)
-		if err == nil {
-			total.add(t)
+		t, err := k.refresh(ctx, total.without(part), o)
+		if err != nil { // the rest is tried again, but a foreign value is gone by now, and would not be noticed twice
+			t = tally{Outcome: models.Outcome{DeadLetters: t.DeadLetters, Cause: t.Cause}, failed: t.failed}
 		}
+		total.add(t)
 		return err
 	}, func(part models.Targets, cause error) error {
-		for _, target := range part {
+		for _, target := range total.without(part) {
 			total.fail(target.Key, cause.Error())
 		}
 		_, err := a.Cache.Delete(ctx, part.Keys())
@@ -181,6 +182,16 @@ func (t *tally) count(key string, result cache.Result) {
 func (t *tally) fail(key, cause string) {
 	t.Outcome.Add(models.Outcome{DeadLetters: 1, Cause: cause})
 	t.failed = append(t.failed, models.DeadLetter{Key: key, Cause: cause})
+}
+
+// without returns the targets that have not failed.
+func (t *tally) without(targets models.Targets) models.Targets {
+	if len(t.failed) == 0 {
+		return targets
+	}
+	return slices.DeleteFunc(slices.Clone(targets), func(target models.Target) bool {
+		return slices.ContainsFunc(t.failed, func(l models.DeadLetter) bool { return l.Key == target.Key })
+	})
 }
 
 func (t *tally) add(other tally) {

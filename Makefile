@@ -1,0 +1,36 @@
+# The servers that the demo, the tests and the benchmarks run on. scripts/fetch has the choices.
+export UNSTALE_MYSQL ?= mysql-9.6
+export UNSTALE_REDIS ?= default
+
+.PHONY: build servers demo test test-extras lint bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
+
+servers:
+	@scripts/fetch default $(UNSTALE_MYSQL) $(UNSTALE_REDIS)
+
+demo: build servers
+	@CGO_ENABLED=0 go build -o bin/demo ./deploy/demo
+	@bin/demo
+
+# The race detector needs a C compiler on Linux, and Go turns cgo off where there is none.
+RACE := $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
+
+test: servers
+	$(if $(RACE),,@echo "There is no C compiler, so the tests run without the race detector." >&2)
+	go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...
+
+# The tests that need more than Go: Chromium, Node.js and nginx.
+test-extras: servers
+	@scripts/fetch nginx
+	go test -tags extras -count=1 -parallel=4 -run 'Extra' $(ARGS) ./...
+
+lint:
+	@scripts/fetch lint
+	go vet -tags extras ./...
+	.servers/lint/bin/golangci-lint run
+	go run go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0 ./workflows/...
+
+bench: build servers
+	go run ./test/bench $(ARGS)
