@@ -71,6 +71,15 @@ func (a *Activities) sweep(ctx context.Context, k *keeper, keys []string, progre
 	if err != nil {
 		return models.Outcome{}, err
 	}
+	var unloadable tally
+	for _, f := range findings {
+		if f.note != "" && f.Verdict != models.Absent {
+			unloadable.fail(f.Key, f.note)
+		}
+	}
+	if err := a.file(ctx, k, models.Origin{}, unloadable); err != nil {
+		return models.Outcome{}, err
+	}
 	// A key that was scanned, and reads as absent, is gone by now or of another type: deleting suits both.
 	for i, f := range findings {
 		if f.Verdict == models.Absent {

@@ -19,7 +19,7 @@ type finding struct {
 	// evidence is the same at a second look only if no change has reached the key in between.
 	evidence      []string
 	cached, truth string
-	note          string
+	note          string // why it could not be loaded
 }
 
 // examineAll compares keys with MySQL. One whose value cannot be loaded is Unverified.

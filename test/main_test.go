@@ -54,7 +54,8 @@ type world struct {
 	name     string // of the database
 	db       *sql.DB
 	// sections are those of the config, as YAML, by name.
-	sections map[string]string
+	sections      map[string]string
+	secondDeletes int // that have been waited for
 }
 
 // An option changes a world before anything is made in it.
@@ -70,10 +71,11 @@ func ownMySQL(gtids bool, args ...string) option {
 
 func ownTemporal(w *world) { w.temporal = testenv.StartTemporal(w.t) }
 
-func onCluster(w *world) {
-	cluster := testenv.StartCluster(w.t)
-	w.server, w.redis = cluster.Nodes[0], cluster.Client
+func inCluster(c *testenv.Cluster) option {
+	return func(w *world) { w.server, w.redis = c.Nodes[0], c.Client }
 }
+
+func onCluster(w *world) { inCluster(testenv.StartCluster(w.t))(w) }
 
 // sharedState keeps the state in MySQL, as several instances need.
 func sharedState(w *world) {

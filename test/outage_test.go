@@ -1,0 +1,314 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/api"
+	"github.com/unstale/unstale/internal/testenv"
+)
+
+// write commits changes to 50 rows of plainTable until it is stopped.
+func (w *world) write() (stop func()) {
+	return w.background(func(i int) error {
+		time.Sleep(5 * time.Millisecond)
+		_, err := w.db.Exec("REPLACE INTO t VALUES (?, ?)", i*7%50, i)
+		return err
+	})
+}
+
+func (w *world) awaitUnready() {
+	w.t.Helper()
+	w.eventually(func() error { return equal("ready", false, w.Try("GET /readyz", "", nil) == nil) })
+}
+
+func TestKillLosesNothing(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel)
+	for round := range 3 {
+		// Each row changes once, so that no later change can make up for a lost one.
+		stop := w.background(func(i int) error {
+			time.Sleep(2 * time.Millisecond)
+			_, err := w.db.Exec("INSERT INTO t VALUES (?, 1)", round*1_000_000+i)
+			return err
+		})
+		w.awaitData(fmt.Sprint("t:", round*1_000_000+100), row(round*1_000_000+100, 1))
+		w.Kill()
+		stop()
+		w.Start()
+	}
+	// A workflow of a killed run may still resume, and a key is absent while that loads it.
+	w.Sync()
+	w.eventually(func() error {
+		return equal("the count of running workflows", 0, len(w.workflows("ExecutionStatus = 'Running'")))
+	})
+	w.requireFresh(false)
+}
+
+func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, bothModels)
+	w.commit("INSERT INTO t VALUES (100, 1)")
+	w.plant("app:100")
+	require.NoError(t, w.redis.Save(ctx).Err())
+	w.server.Kill()
+	back := time.After(20 * time.Second)
+	w.exec("UPDATE t SET v = 2")
+	stop := w.write()
+
+	w.awaitUnready()
+	require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync", `{"timeout":"1s"}`), "Redis")
+	w.eventually(func() error {
+		for _, running := range w.workflows(applies + " AND ExecutionStatus = 'Running'") {
+			described, err := w.temporal.Client.DescribeWorkflowExecution(ctx, running.GetExecution().GetWorkflowId(), "")
+			for _, activity := range described.GetPendingActivities() {
+				if err == nil && activity.GetAttempt() > 2 && strings.Contains(activity.GetLastFailure().GetMessage(), "in Redis") {
+					return nil
+				}
+			}
+		}
+		return errors.New("no workflow shows that it is retrying Redis")
+	})
+	<-back
+	status := w.Status()
+	require.False(t, status.Healthy)
+	require.Greater(t, *status.LagSeconds, 15.0)
+	require.LessOrEqual(t, status.Backlog.Workflows, 32)
+	require.Positive(t, w.Metric("unstale_retry_alerts_total"))
+
+	stop()
+	w.server.Start()
+	w.Sync()
+	w.requireFresh(false)
+	require.Empty(t, w.present("app:100"))
+}
+
+func TestSIGTERMDrainsAndSavesTheCheckpoint(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, gatedModel)
+	awaitWaiter, open := w.gate()
+	w.exec("INSERT INTO t VALUES (1, 1)")
+	awaitWaiter()
+	w.Signal(syscall.SIGTERM)
+	time.Sleep(300 * time.Millisecond) // lets the signal arrive first; the test holds either way
+	open()
+	<-w.Done()
+	require.Zero(t, w.Cmd.ProcessState.ExitCode())
+	w.requireData("t:1", row(1, 1))
+
+	w.Start()
+	w.Sync()
+	require.Zero(t, w.Metric("unstale_workflows_total"), "the commit was read again")
+}
+
+func listening(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	return err == nil && conn.Close() == nil
+}
+
+func TestServeRunsSupervisesAndEndsItsOwnTemporal(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel, section("temporal", "{}"))
+	info := w.Status().Temporal
+	page, err := http.Get(info.UI)
+	require.NoError(t, err)
+	require.NoError(t, page.Body.Close())
+	require.Equal(t, http.StatusOK, page.StatusCode)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+
+	children, err := exec.Command("pgrep", "-P", fmt.Sprint(w.Cmd.Process.Pid)).Output()
+	require.NoError(t, err)
+	child, err := strconv.Atoi(strings.TrimSpace(string(children)))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Kill(child, syscall.SIGKILL))
+	w.commit("UPDATE t SET v = 2")
+	w.requireFresh(true)
+
+	w.Stop()
+	require.Zero(t, w.Cmd.ProcessState.ExitCode())
+	require.False(t, listening(info.Address))
+	if runtime.GOOS == "linux" {
+		w.Start()
+		info = w.Status().Temporal
+		w.Kill()
+		w.eventually(func() error { return equal("listening", false, listening(info.Address)) })
+	}
+}
+
+func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
+	t.Parallel()
+	for name, outage := range map[string][2]func(*world){
+		"frozen": {func(w *world) { w.temporal.Signal(syscall.SIGSTOP) }, func(w *world) { w.temporal.Signal(syscall.SIGCONT) }},
+		"data gone": {func(w *world) { w.temporal.Kill() }, func(w *world) {
+			files, _ := filepath.Glob(filepath.Join(w.temporal.Dir, "temporal.db*"))
+			for _, file := range files {
+				require.NoError(w.t, os.Remove(file))
+			}
+			w.temporal.Start()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := start(t, plainTable, `
+  t: {table: t, key: "t:{id}", strategy: upsert}
+  sum: {table: t, key: sum, strategy: rebuild, min_interval: 1s, query: SELECT SUM(v) AS v FROM t}`, ownTemporal)
+			w.commit("INSERT INTO t SELECT i, 1 FROM " + numbers(60))
+			outage[0](w)
+			for id := 1; id <= 60; id++ { // more than may be running, so that the main reader is held up
+				w.exec("UPDATE t SET v = 2 WHERE id = ?", id)
+				w.awaitData(fmt.Sprint("t:", id), absent)
+			}
+			w.requireData("sum", absent)
+			require.True(t, w.Status().Fallback)
+			w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=200ms", "")
+
+			outage[1](w)
+			w.Sync()
+			w.requireFresh(true)
+			w.eventually(func() error { return equal("fallback", false, w.Status().Fallback) })
+			w.commit("UPDATE t SET v = 3")
+			w.requireFresh(false)
+			w.requireData("sum", `{"v":"180"}`)
+		})
+	}
+}
+
+func TestRedisGoingBackInTimeIsRepaired(t *testing.T) {
+	t.Parallel()
+	// Each case keeps an old copy of the cache, and then brings it back.
+	for name, setUp := range map[string]func(w *world) (keep, restore func()){
+		"snapshot": func(w *world) (keep, restore func()) {
+			return func() { require.NoError(w.t, w.redis.Save(ctx).Err()) }, func() {
+				w.server.Kill()
+				w.server.Start()
+			}
+		},
+		"snapshot while stopped": func(w *world) (keep, restore func()) {
+			return func() { require.NoError(w.t, w.redis.Save(ctx).Err()) }, func() {
+				w.Stop()
+				w.server.Kill()
+				w.server.Start()
+				w.Start()
+			}
+		},
+		"sentinel": func(w *world) (keep, restore func()) {
+			replica := w.server.StartReplica(w.t)
+			sentinel := testenv.StartSentinel(w.t, w.server)
+			w.sections["redis"] = fmt.Sprintf("{url: %q, sentinel: {master: %s}}", sentinel.URL(), testenv.SentinelMaster)
+			return func() { cutReplica(w.t, w.server, replica) }, func() {
+				w.server.Kill()
+				w.redis = replica.Client
+				replica.AwaitInfo(w.t, "replication", "role:master")
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := prepare(t, plainTable, bothModels)
+			keep, restore := setUp(w)
+			w.Configure(w.config())
+			w.Start()
+			w.rollBackRedis(keep, restore)
+		})
+	}
+}
+
+// cutReplica lets a replica catch up, and then keeps it from getting any more.
+func cutReplica(t *testing.T, primary, replica *testenv.Redis) {
+	t.Helper()
+	offset := primary.Client.InfoMap(ctx, "replication").Item("Replication", "master_repl_offset")
+	testenv.Eventually(t, func() error {
+		has := replica.Client.InfoMap(ctx, "replication").Item("Replication", "master_repl_offset")
+		return equal("caught up", true, len(has) > len(offset) || len(has) == len(offset) && has >= offset)
+	})
+	require.NoError(t, replica.Client.ConfigSet(ctx, "masterauth", "wrong").Err())
+	require.NoError(t, primary.Client.ClientKillByFilter(ctx, "type", "replica").Err())
+}
+
+func (w *world) rollBackRedis(keep, restore func()) {
+	w.t.Helper()
+	var own []string
+	for id := 1; id <= 20; id++ {
+		own = append(own, fmt.Sprint("app:", id))
+	}
+	w.commit("INSERT INTO t SELECT i, 1 FROM " + numbers(20))
+	w.awaitSecondDeletes()
+	w.plant(own...)
+	keep()
+	w.commit("UPDATE t SET v = 2")
+	w.awaitSecondDeletes()
+	restore()
+	w.Sync()
+	w.requireFresh(false)
+	require.Empty(w.t, w.present(own...))
+	sweeps := testenv.Call[api.List[api.Job]](w.Unstale, "GET /v1/jobs?kind=sweep", "").Items
+	require.Contains(w.t, sweeps[0].Task.Reason, "Redis restarted or failed over")
+}
+
+// awaitSecondDeletes waits until the last commit's has run, so that it hides no fault.
+func (w *world) awaitSecondDeletes() {
+	w.t.Helper()
+	w.secondDeletes++
+	w.awaitWorkflows("WorkflowType = 'SecondDelete' AND ExecutionStatus = 'Completed'", w.secondDeletes)
+}
+
+func TestAClusterFailoverIsRepaired(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.StartCluster(t)
+	primary, replica := cluster.Nodes[2], cluster.AddNode(t)
+	cluster.AwaitHealthy(t)
+	require.NoError(t, replica.Client.ClusterReplicate(ctx, primary.Client.ClusterMyID(ctx).Val()).Err())
+	replica.AwaitInfo(t, "replication", "master_link_status:up")
+	w := start(t, plainTable, bothModels, inCluster(cluster))
+	w.rollBackRedis(func() { cutReplica(t, primary, replica) }, func() {
+		primary.Kill()
+		replica.AwaitInfo(t, "replication", "role:master")
+		w.eventually(func() error {
+			cluster.Client.ReloadState(ctx)
+			return errors.Join(cluster.Client.DBSize(ctx).Err(), cluster.Client.Exists(ctx, "t:1").Err())
+		})
+	})
+}
+
+func TestFlushesAndAFullRedisLeaveNothingStale(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	require.NoError(t, errors.Join(w.redis.ScriptFlush(ctx).Err(), w.redis.FlushAll(ctx).Err()))
+	w.commit("UPDATE t SET v = 2")
+	w.requireFresh(false)
+
+	require.NoError(t, w.redis.ConfigSet(ctx, "maxmemory", "1").Err())
+	w.exec("UPDATE t SET v = 3")
+	w.awaitData("t:1", absent)
+	require.NoError(t, w.redis.ConfigSet(ctx, "maxmemory", "0").Err())
+	w.Sync()
+	w.requireFresh(false)
+}
+
+func TestALostDataDirBesideAFilledRedisSweeps(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, bothModels)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	w.Stop()
+	w.exec("UPDATE t SET v = 2")
+	w.plant("app:1")
+	require.NoError(t, os.RemoveAll(filepath.Join(w.Dir, ".unstale")))
+	w.Start()
+	w.Sync()
+	w.requireFresh(false)
+	require.Empty(t, w.present("app:1"))
+}

@@ -1,0 +1,125 @@
+package test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/internal/testenv"
+)
+
+// eachGTIDMode runs a test with GTIDs and without.
+func eachGTIDMode(t *testing.T, test func(t *testing.T, gtids bool)) {
+	t.Parallel()
+	for _, gtids := range []bool{false, true} {
+		if gtids && testenv.MariaDB() { // unstale does not use its kind
+			continue
+		}
+		t.Run(fmt.Sprint("gtids=", gtids), func(t *testing.T) {
+			t.Parallel()
+			test(t, gtids)
+		})
+	}
+}
+
+// hold runs a statement whose commit is logged at once and shows only 700 ms later, because
+// semi-sync waits for a replica that is not there. It returns once the commit is in the binlog.
+func (w *world) hold(statement string) (visible func()) {
+	w.t.Helper()
+	settings := "SET GLOBAL rpl_semi_sync_source_enabled = 0, rpl_semi_sync_source_timeout = 700; SET GLOBAL rpl_semi_sync_source_enabled = 1"
+	if testenv.MariaDB() {
+		settings = "SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC; " + strings.ReplaceAll(settings, "source", "master")
+	}
+	w.exec(settings)
+	before, done := w.mysql.End(w.t), make(chan error, 1)
+	go func() {
+		_, err := w.db.Exec(statement)
+		done <- err
+	}()
+	w.eventually(func() error { return equal("logged", true, w.mysql.End(w.t) != before || len(done) > 0) })
+	return func() { require.NoError(w.t, <-done) }
+}
+
+const semiSync = "--plugin-load-add=semisync_source.so"
+
+func TestACommitHeldInvisibleEndsFresh(t *testing.T) {
+	eachGTIDMode(t, func(t *testing.T, gtids bool) {
+		w := start(t, plainTable, plainModel, ownMySQL(gtids, semiSync))
+		w.commit("INSERT INTO t VALUES (1, 1)")
+		w.hold("UPDATE t SET v = 2")()
+		w.Sync()
+		w.requireData("t:1", row(1, 2))
+
+		visible := w.hold("UPDATE t SET v = 3")
+		w.Job("/v1/backfills", `{"model":"t"}`)
+		visible()
+		w.Sync()
+		w.requireData("t:1", row(1, 3))
+	})
+}
+
+func TestARefillFromADelayedReplicaIsDeletedAgain(t *testing.T) {
+	eachGTIDMode(t, func(t *testing.T, gtids bool) {
+		primary, replica := testenv.StartMySQL(t, gtids), testenv.StartMySQL(t, gtids)
+		w := prepare(t, plainTable+"; INSERT INTO t VALUES (1, 1)", `{app: {table: t, key: "app:{id}", strategy: invalidate}}`, onMySQL(primary))
+		replica.Follow(t, primary, 0)
+		lagging := replica.Open(t, w.name)
+		read := func() (v string) {
+			_ = lagging.QueryRow("SELECT v FROM t WHERE id = 1").Scan(&v)
+			return v
+		}
+		w.eventually(func() error { return equal("the replica's row", "1", read()) })
+		testenv.Exec(t, replica.Root, "STOP REPLICA")
+		replica.Follow(t, primary, 3)
+		w.sections["mysql"] = fmt.Sprintf("{url: %q, replicas: [%q]}", primary.URL(w.name), replica.URL(w.name))
+		w.Configure(w.config())
+		w.Start()
+
+		// The application fills its key from the replica whenever it is absent.
+		w.background(func(int) error {
+			time.Sleep(10 * time.Millisecond)
+			if w.redis.Exists(ctx, "app:1").Val() == 1 {
+				return nil
+			}
+			return w.redis.Set(ctx, "app:1", read(), 0).Err()
+		})
+		cached := func(want string) func() error {
+			return func() error { return equal("the application's key", want, w.redis.Get(ctx, "app:1").Val()) }
+		}
+		w.eventually(cached("1"))
+		w.exec("UPDATE t SET v = 2")
+		w.eventually(func() error { return equal("the replica's row", "2", read()) })
+		w.eventually(cached("2"))
+		require.GreaterOrEqual(t, w.Metric("unstale_delete_hits_total"), 1.0)
+	})
+}
+
+func TestTheSecondDeleteSurvivesAKill(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 4s}}`)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	w.awaitWorkflows("WorkflowType = 'SecondDelete'", 1)
+	w.Kill()
+	w.plant("app:1") // a slow reader's old value
+	w.Start()
+	w.eventually(func() error { return equal("the count of stale keys", 0, len(w.present("app:1"))) })
+}
+
+func TestTheEarlyDeleteDoesNotWaitForVisibility(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 0}}`, ownMySQL(testenv.UsualGTIDs(), semiSync))
+	// It is skipped for a commit that is already old when read, as one may be on a busy machine.
+	w.eventually(func() error {
+		w.plant("app:1")
+		visible := w.hold("REPLACE INTO t VALUES (1, RAND() * 1e9)")
+		time.Sleep(300 * time.Millisecond)
+		left := len(w.present("app:1"))
+		held := len(w.rows("SELECT id FROM information_schema.processlist WHERE info LIKE 'REPLACE%'"))
+		visible()
+		w.Sync()
+		return equal("keys left, and commits held,", [2]int{0, 1}, [2]int{left, held})
+	})
+}
