@@ -1,6 +1,9 @@
 # The servers that the demo, the tests and the benchmarks run on. scripts/fetch has the choices.
 export UNSTALE_MYSQL ?= mysql-9.6
 export UNSTALE_REDIS ?= default
+# Property tests draw the same cases on every run, unless this is set to another number.
+export RAPID_SEED ?= 1
+export RAPID_NOFAILFILE := 1
 
 .PHONY: build servers demo test test-extras lint bench
 

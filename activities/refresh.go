@@ -180,7 +180,7 @@ func (t *tally) count(key string, result cache.Result) {
 }
 
 func (t *tally) fail(key, cause string) {
-	t.Outcome.Add(models.Outcome{DeadLetters: 1, Cause: cause})
+	t.Add(models.Outcome{DeadLetters: 1, Cause: cause})
 	t.failed = append(t.failed, models.DeadLetter{Key: key, Cause: cause})
 }
 
@@ -195,7 +195,7 @@ func (t *tally) without(targets models.Targets) models.Targets {
 }
 
 func (t *tally) add(other tally) {
-	t.Outcome.Add(other.Outcome)
+	t.Add(other.Outcome)
 	t.right, t.also, t.failed = append(t.right, other.right...), append(t.also, other.also...), append(t.failed, other.failed...)
 }
 

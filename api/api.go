@@ -141,6 +141,7 @@ func (s *Server) authorize(c *gin.Context) {
 // readAsJSON takes a body as curl -d and PowerShell send it: under any content type, and with or
 // without a byte order mark.
 func readAsJSON(c *gin.Context) {
+	c.Request = c.Request.Clone(c.Request.Context()) // net/http must keep the original, to know if its body was read
 	c.Request.Header.Set("Content-Type", "application/json")
 	c.Request.Body = struct {
 		io.Reader

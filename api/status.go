@@ -207,7 +207,7 @@ func (s *Server) sync(ctx context.Context, in *struct {
 	synced := Synced{WaitedSeconds: time.Since(start).Round(time.Microsecond).Seconds()}
 	for _, sw := range s.Store.Board().Switches {
 		if sw.Paused {
-			synced.Paused = append(synced.Paused, sw.Selector.String())
+			synced.Paused = append(synced.Paused, sw.String())
 		}
 	}
 	return synced, err

@@ -25,7 +25,7 @@ func (s *starter) aggregate(ctx context.Context, m *models.Model, dirty models.D
 	}
 	return s.send(ctx, &lane{
 		hold: hold{blocks: checkpoint | freshness, model: m.Name, slow: true, what: "the next recompute of " + m.Name},
-		pace: max(interval.Std()/4, 200*time.Millisecond), parallel: 8, // Temporal lets a workflow have ten updates open
+		pace: 200 * time.Millisecond, patience: interval.Std() / 6, parallel: 8, // Temporal lets a workflow have ten updates open
 		overflow: s.sweepInstead(m),
 		deliver: func(ctx context.Context, dirty models.Dirty, h *hold) error {
 			for _, batch := range s.Catalog.Batch(dirty, s.queue.origin()).Split(dirty.Len()) {

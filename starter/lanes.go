@@ -13,19 +13,21 @@ import (
 // A lane gathers keys that go their own way, at their own pace, so that they hold up no others.
 // Repeats collapse while they wait.
 type lane struct {
-	hold     hold // what each load of keys holds back
-	pace     time.Duration
-	parallel int64
+	hold hold // what each load of keys holds back
+	// pace is the time between loads, and patience how much longer it is while any is undelivered.
+	pace, patience time.Duration
+	parallel       int64
 	// deliver gets each load, and returns an error only on shutdown.
 	deliver func(context.Context, models.Dirty, *hold) error
 	// overflow stands in for keys that find the lane full. Without it, they wait for room.
 	overflow func(context.Context) error
 
-	mu      sync.Mutex
-	dirty   models.Dirty
-	size    int
-	waiting *hold
-	changed pulse
+	mu       sync.Mutex
+	dirty    models.Dirty
+	size     int
+	underWay int
+	waiting  *hold
+	changed  pulse
 }
 
 // laneBytes is what a lane may hold: about 250,000 short keys.
@@ -105,18 +107,28 @@ func (s *starter) drive(ctx context.Context, l *lane) {
 		}
 		dirty, h := l.dirty, l.waiting
 		l.dirty, l.size, l.waiting = models.Dirty{}, 0, nil
+		l.underWay++
 		l.changed.fire()
 		s.workers.Go(func() {
 			defer turns.Release(1)
 			if l.deliver(ctx, dirty, h) == nil {
 				s.ledger.release(h)
 			}
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.underWay--
+			l.changed.fire()
 		})
-		pacing, cancel := context.WithTimeout(ctx, l.pace)
-		_ = l.changed.until(pacing, &l.mu, func() bool { return l.pace == 0 || l.size >= batchBytes })
-		cancel()
+		l.rest(ctx, l.pace, func() bool { return l.pace == 0 })
+		l.rest(ctx, l.patience, func() bool { return l.underWay == 0 })
 		l.mu.Unlock()
 	}
+}
+
+func (l *lane) rest(ctx context.Context, longest time.Duration, enough func() bool) {
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
+	_ = l.changed.until(ctx, &l.mu, func() bool { return enough() || l.size >= batchBytes })
 }
 
 // sweepInstead is the overflow of a model's lane.

@@ -91,7 +91,7 @@ func TestEveryServerCanDemandTLS(t *testing.T) {
 	w.Configure(w.config())
 	output, code := w.cli("doctor")
 	require.Equal(t, 1, code)
-	require.Equal(t, 2, strings.Count(output, "certificate"), output) // neither server is trusted
+	require.Equal(t, 2, strings.Count(output, "unknown authority"), output) // neither server is trusted
 
 	files := fmt.Sprintf("tls: {ca: %s, cert: %[1]s, key: %s}", cert, key)
 	w.sections["mysql"], w.sections["redis"] = fmt.Sprintf("{url: %q, %s}", w.mysql.URL(w.name), files), fmt.Sprintf("{url: %q, %s}", redisURL, files)

@@ -167,7 +167,9 @@ func TestRequestsAreTakenAsPeopleSendThemOrRefusedClearly(t *testing.T) {
 	// Every call in the document is served, and documented.
 	manual, err := os.ReadFile("../docs/api.md")
 	require.NoError(t, err)
-	document := testenv.Call[struct{ Paths map[string]map[string]json.RawMessage }](w.Unstale, "GET /openapi.json", "")
+	document := testenv.Call[struct {
+		Paths map[string]map[string]json.RawMessage
+	}](w.Unstale, "GET /openapi.json", "")
 	require.Greater(t, len(document.Paths), 20)
 	for path, methods := range document.Paths {
 		require.Contains(t, string(manual), path)

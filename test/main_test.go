@@ -147,7 +147,7 @@ func (w *world) instance(args ...string) *testenv.Unstale {
 			}
 		}
 		if w.t.Failed() {
-			w.t.Logf("unstale's log:\n%.12000s", log)
+			w.t.Logf("unstale's log:\n%s", log[max(len(log)-4000, 0):])
 		}
 	})
 	return u

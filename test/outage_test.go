@@ -73,9 +73,10 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 	require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync", `{"timeout":"1s"}`), "Redis")
 	w.eventually(func() error {
 		for _, running := range w.workflows(applies + " AND ExecutionStatus = 'Running'") {
-			described, err := w.temporal.Client.DescribeWorkflowExecution(ctx, running.GetExecution().GetWorkflowId(), "")
-			for _, activity := range described.GetPendingActivities() {
-				if err == nil && activity.GetAttempt() > 2 && strings.Contains(activity.GetLastFailure().GetMessage(), "in Redis") {
+			described, err := w.temporal.Client.DescribeWorkflow(ctx, running.GetExecution().GetWorkflowId(), "")
+			require.NoError(t, err)
+			for _, activity := range described.RawResponse.GetPendingActivities() {
+				if activity.GetAttempt() > 2 && strings.Contains(activity.GetLastFailure().GetMessage(), "in Redis") {
 					return nil
 				}
 			}

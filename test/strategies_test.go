@@ -381,4 +381,3 @@ func TestUnsafeModelsAreRefusedWithTheirLineAndTheMend(t *testing.T) {
 		require.Regexp(t, fmt.Sprintf(`error: unstale.yaml:%d: models.m%d\..*%s`, 6+i, i, regexp.QuoteMeta(c[1])), output)
 	}
 }
-

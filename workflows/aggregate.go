@@ -63,8 +63,14 @@ func (a *aggregate) take(ctx workflow.Context, in models.Recompute) error {
 }
 
 func (a *aggregate) recompute(ctx workflow.Context) error {
-	if err := workflow.Sleep(ctx, max(a.LastRun.Add(a.interval).Sub(workflow.Now(ctx)), 0)); err != nil {
-		return err
+	for interval := a.interval; workflow.Now(ctx).Before(a.LastRun.Add(interval)); interval = a.interval {
+		reconfigured, err := workflow.AwaitWithTimeout(ctx, a.LastRun.Add(interval).Sub(workflow.Now(ctx)), func() bool { return a.interval != interval })
+		if err != nil {
+			return err
+		}
+		if !reconfigured {
+			break
+		}
 	}
 	batch := a.pending
 	a.pending, a.running, a.LastRun = models.Batch{}, batch.Len(), workflow.Now(ctx)

@@ -63,6 +63,8 @@ func redisAdvice(err error, user string) string {
 		return "run ACL SETUSER " + cmp.Or(user, "default") + " " + redisGrants + " and a ~pattern for each model's keys"
 	case redis.IsAuthError(err):
 		return "check the user and password, as in redis://user:password@host:6379"
+	case strings.Contains(text, "certificate"):
+		return "set redis.tls.ca to the certificate of its CA, and tls.cert and tls.key if it wants one of the client"
 	default:
 		return "check the address, and that the URL starts with rediss:// if the server wants TLS"
 	}

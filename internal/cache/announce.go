@@ -11,9 +11,9 @@ import (
 
 const (
 	// Channel carries the keys that have changed, to in-process caches. Each key is its length in
-	// decimal, a colon and its bytes. An empty message is a heartbeat, and Everything stands for
-	// all keys.
-	Channel    = "unstale:changes"
+	// decimal, a colon and its bytes. An empty message is a heartbeat.
+	Channel = "unstale:changes"
+	// Everything is the message that stands for all keys.
 	Everything = "*"
 
 	freshnessKey = "unstale:fresh"

@@ -12,18 +12,13 @@ import (
 
 // check finds what is wrong with fields that were each readable alone.
 func (c *Config) check(problems *models.Problems) {
-	add := func(path, format string, args ...any) {
-		if !slices.ContainsFunc(*problems, func(p models.Problem) bool { return p.Path == path }) {
-			problems.Add(path, format, args...)
-		}
-	}
 	database := func(path string, u URL) {
 		if u.Scheme != "mysql" || len(u.Hosts) != 1 || u.Path == "" {
-			add(path, "write it as mysql://user:password@host:3306/database")
+			problems.Add(path, "write it as mysql://user:password@host:3306/database")
 		}
 		for name := range u.Query {
 			if mode := u.Query.Get(name); name != "tls" || !slices.Contains([]string{"true", "false", "skip-verify"}, mode) {
-				add(path, "the only parameter is tls=true, tls=false or tls=skip-verify; remove %q", name)
+				problems.Add(path, "the only parameter is tls=true, tls=false or tls=skip-verify; remove %q", name)
 			}
 		}
 	}
@@ -36,16 +31,16 @@ func (c *Config) check(problems *models.Problems) {
 	}
 	u := c.Redis.URL
 	if _, err := strconv.ParseUint(u.Path, 10, 16); u.Scheme != "redis" && u.Scheme != "rediss" || u.Path != "" && err != nil || len(u.Query) > 0 {
-		add("redis.url", "write it as redis://user:password@host:6379/0, or rediss:// for TLS; the user, password and database are optional")
+		problems.Add("redis.url", "write it as redis://user:password@host:6379/0, or rediss:// for TLS; the user, password and database are optional")
 	}
 	if _, _, err := net.SplitHostPort(c.API.Listen); err != nil {
-		add("api.listen", "write it as host:port, such as 127.0.0.1:8080")
+		problems.Add("api.listen", "write it as host:port, such as 127.0.0.1:8080")
 	}
 	if c.API.ReadToken != "" && c.API.ReadToken == c.API.Token {
-		add("api.read_token", "is the same as api.token; give it another value")
+		problems.Add("api.read_token", "is the same as api.token; give it another value")
 	}
 	if _, _, err := net.SplitHostPort(c.Temporal.Address); c.Temporal.Address != "" && (err != nil || strings.Contains(c.Temporal.Address, "/")) {
-		add("temporal.address", "write it as host:port, such as 127.0.0.1:7233")
+		problems.Add("temporal.address", "write it as host:port, such as 127.0.0.1:7233")
 	}
 	for _, field := range []struct {
 		path  string
@@ -57,10 +52,10 @@ func (c *Config) check(problems *models.Problems) {
 		{"proof.interval", int64(c.Proof.Interval)},
 	} {
 		if field.value <= 0 {
-			add(field.path, "must be more than zero")
+			problems.Add(field.path, "must be more than zero")
 		}
 	}
 	if len(c.Models) == 0 {
-		add("models", "there is no model; add one with a table, a key and a strategy")
+		problems.Add("models", "there is no model; add one with a table, a key and a strategy")
 	}
 }

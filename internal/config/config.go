@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -157,7 +158,12 @@ func Parse(file string, text []byte, env func(string) (string, bool)) (*Config, 
 		d.decode(root.Content[0], reflect.ValueOf(c).Elem(), "")
 	}
 	c.check(&d.problems)
-	return c, d.problems
+	// A field that could not be read also fails the checks that follow; its first problem says it best.
+	seen := map[string]bool{}
+	return c, slices.DeleteFunc(d.problems, func(p models.Problem) (repeated bool) {
+		repeated, seen[p.Path] = seen[p.Path], true
+		return repeated
+	})
 }
 
 // Describe words a problem with its file and line.

@@ -2,6 +2,7 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -139,8 +140,8 @@ func (j *Jobs) update(ctx context.Context, job models.Job) models.Job {
 	}
 	asking, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	described, err := j.Temporal.DescribeWorkflowExecution(asking, job.ID, "")
-	switch status := described.GetWorkflowExecutionInfo().GetStatus(); {
+	described, err := j.Temporal.DescribeWorkflow(asking, job.ID, "")
+	switch status := cmp.Or(described, &client.WorkflowExecutionDescription{}).Status; {
 	case temporal.IsNotFound(err):
 		return j.conclude(ctx, job, models.Failed, "Temporal no longer has its workflow")
 	case err != nil:
@@ -154,7 +155,7 @@ func (j *Jobs) update(ctx context.Context, job models.Job) models.Job {
 		if answer, err := j.Temporal.QueryWorkflow(asking, job.ID, "", models.ProgressQuery); err == nil && answer.Get(&live) == nil {
 			job.Progress, job.Paused = live.Progress, live.Paused
 		}
-		for _, activity := range described.GetPendingActivities() {
+		for _, activity := range described.RawResponse.GetPendingActivities() {
 			if failure := activity.GetLastFailure(); failure != nil {
 				job.Error = failure.GetMessage()
 			}

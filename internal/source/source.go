@@ -119,6 +119,12 @@ func (s *Source) pin(server Server) {
 	// Without autocommit a connection would keep its first snapshot, and GROUP_CONCAT cuts its
 	// result short in silence unless it may pass the limit of a value.
 	session := fmt.Sprintf("SET autocommit = 1, time_zone = '+00:00', sql_select_limit = %d, group_concat_max_len = %d, ", uint64(1<<64-1), s.limits.ValueSize+1)
+	// These modes would alter odd dates on their way through a temporary table, or pad a CHAR.
+	modes := "@@sql_mode"
+	for _, mode := range []string{"TRADITIONAL", "NO_ZERO_IN_DATE", "NO_ZERO_DATE", "PAD_CHAR_TO_FULL_LENGTH"} {
+		modes = fmt.Sprintf("REPLACE(%s, '%s', '')", modes, mode)
+	}
+	session += "sql_mode = CONCAT(" + modes + ", ',ALLOW_INVALID_DATES'), "
 	open := func(connections int, statements ...string) *sql.DB {
 		db := s.Endpoint.open(connections, func(ctx context.Context, conn driver.Conn) error {
 			found, err := identify(ctx, conn)

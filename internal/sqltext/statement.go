@@ -96,10 +96,10 @@ func ParseEffect(sql, schema string) Effect {
 }
 
 func changesValues(spec *ast.AlterTableSpec) bool {
-	switch {
-	case spec.Tp == ast.AlterTableOption:
+	switch spec.Tp {
+	case ast.AlterTableOption:
 		return slices.ContainsFunc(spec.Options, func(o *ast.TableOption) bool { return !slices.Contains(harmlessOptions, o.Tp) })
-	case spec.Tp == ast.AlterTableAddConstraint:
+	case ast.AlterTableAddConstraint:
 		return spec.Constraint.Tp == ast.ConstraintPrimaryKey // its columns become NOT NULL
 	default:
 		return !slices.Contains(harmlessAlters, spec.Tp)

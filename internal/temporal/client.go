@@ -57,7 +57,7 @@ func (h demoted) Handle(ctx context.Context, r slog.Record) error {
 	if !strings.Contains(r.Message, "panic") {
 		r.Level = slog.LevelDebug
 	}
-	if !h.Handler.Enabled(ctx, r.Level) {
+	if !h.Enabled(ctx, r.Level) {
 		return nil
 	}
 	return h.Handler.Handle(ctx, r)

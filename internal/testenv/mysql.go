@@ -48,8 +48,8 @@ func StartMySQL(t T, gtids bool, args ...string) *MySQL {
 		"--bind-address=127.0.0.1", fmt.Sprint("--port=", m.Port), fmt.Sprint("--server-id=", m.Port), "--log-bin=binlog", "--relay-log=relay",
 		"--binlog-format=ROW", "--binlog-row-metadata=FULL", "--log-slave-updates", "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2",
 		"--performance-schema=OFF", "--max-connections=1000", "--character-set-server=utf8mb4", "--loose-mysqlx=OFF", "--skip-name-resolve")
-	if m.GTIDs {
-		m.Args = append(m.Args, "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
+	if !MariaDB() {
+		m.Args = append(m.Args, "--gtid-mode="+map[bool]string{true: "ON", false: "OFF"}[gtids], "--enforce-gtid-consistency=ON")
 	}
 	m.Args = append(m.Args, args...)
 	t.Cleanup(func() {
@@ -193,8 +193,8 @@ func (m *MySQL) Follow(t T, primary *MySQL, delay int) {
 	change := "CHANGE REPLICATION SOURCE TO SOURCE_HOST='127.0.0.1', SOURCE_PORT=%d, SOURCE_USER='root', SOURCE_DELAY=%d, SOURCE_CONNECT_RETRY=1"
 	if MariaDB() {
 		change = strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE_", "MASTER_").Replace(change)
-	} else if m.GTIDs {
-		change += ", SOURCE_AUTO_POSITION=1"
+	} else {
+		change += ", SOURCE_SSL=0, SOURCE_AUTO_POSITION=" + map[bool]string{true: "1", false: "0"}[m.GTIDs]
 	}
 	Exec(t, m.Root, fmt.Sprintf(change, primary.Port, delay)+"; START REPLICA")
 }

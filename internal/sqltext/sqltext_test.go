@@ -1,0 +1,70 @@
+package sqltext
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/unstale/unstale/models"
+)
+
+func TestOnlyParametersOutsideStringsAndCommentsAreReplaced(t *testing.T) {
+	inert := []string{"a", "':x'", `'it''s :x'`, `'\':x'`, `":x"`, "`:x`", "/* :x */ a", "-- :x\na", "# :x\na", "@v := 1", "1--1"}
+	rapid.Check(t, func(t *rapid.T) {
+		var in, want, names []string
+		for _, piece := range rapid.SliceOfN(rapid.SampledFrom(append(inert, ":id", ":é_2")), 1, 12).Draw(t, "pieces") {
+			if in, want = append(in, piece), append(want, piece); piece[0] == ':' {
+				want[len(want)-1], names = "?", append(names, piece[1:])
+			}
+		}
+		sql, found := Positional(strings.Join(in, " ") + rapid.SampledFrom([]string{"", ";", " ; -- done\n"}).Draw(t, "end"))
+		require.Equal(t, strings.Join(want, " "), sql)
+		require.Equal(t, names, found)
+	})
+}
+
+func TestTokensJoinBackToAnyText(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text, joined := rapid.StringOf(rapid.RuneFrom([]rune("a1 '\"`\\/*!-#:\n;é"))).Draw(t, "text"), ""
+		for _, piece := range tokens(text) {
+			joined += piece
+		}
+		require.Equal(t, text, joined)
+		ParseEffect("ALTER "+text, "")
+	})
+}
+
+func TestWhatAStatementAffects(t *testing.T) {
+	table := models.TableName{Schema: "shop", Name: "t"}
+	for _, sql := range []string{
+		"TRUNCATE t", "truncate table `shop`.`T`", "/* app */ ALTER TABLE t DROP PARTITION a", "RENAME TABLE a TO b, c TO t", "DROP TABLE IF EXISTS a, t",
+		"ALTER TABLE a EXCHANGE PARTITION p WITH TABLE t", "ALTER TABLE a RENAME TO t", "ALTER TABLE t MODIFY v TINYINT", "ALTER TABLE t ADD INDEX (a), DROP b",
+		"ALTER TABLE t CONVERT TO CHARACTER SET latin1", "ALTER TABLE t ADD p POINT SRID 0", "DROP DATABASE shop", "CREATE OR REPLACE VIEW t AS SELECT 1",
+		"ALTER ALGORITHM=UNDEFINED DEFINER=`user`@`%` VIEW t AS SELECT 1", "UPDATE other SET a = 1", "SELECT `shop`.`f`()", "/*!40000 DROP TABLE t */",
+		"ALTER IGNORE TABLE t ADD UNIQUE (a)", "SET STATEMENT a = 1 FOR TRUNCATE t", "ALTER TABLE t IMPORT TABLESPACE",
+	} {
+		require.True(t, ParseEffect(sql, "shop").Affects(table), sql)
+	}
+	for _, sql := range []string{
+		"CREATE INDEX i ON t (a)", "DROP INDEX i ON t", "ALTER TABLE t ADD UNIQUE (a), ALGORITHM=INPLACE", "ALTER TABLE t COMMENT 'x'", "TRUNCATE other.t",
+		"OPTIMIZE TABLE t", "GRANT SELECT ON t TO u", "CREATE USER t", "CREATE TABLE t (a INT)", "CREATE TABLE c LIKE t", "DROP DATABASE other",
+		"CREATE DEFINER=`root`@`%` TRIGGER x AFTER INSERT ON t FOR EACH ROW DELETE FROM t", "SAVEPOINT `t`", "ALTER TABLE u ADD p POINT SRID 0", "",
+	} {
+		require.False(t, ParseEffect(sql, "shop").Affects(table), sql)
+	}
+	require.True(t, ParseEffect("DROP TABLE shop_1.t_9", "").Affects(models.TableName{Schema: "shop_*", Name: "t_*"}))
+}
+
+func TestWhatAQueryReads(t *testing.T) {
+	a, b := models.TableName{Schema: "shop", Name: "a"}, models.TableName{Schema: "other", Name: "b"}
+	q, err := ParseQuery("WITH c AS (SELECT x.v FROM a x) SELECT c.v, (SELECT w FROM other.b) FROM c UNION SELECT 1, 2", "shop", []models.TableName{a, b})
+	require.NoError(t, err)
+	require.ElementsMatch(t, []models.TableName{a, b}, q.Tables)
+	require.Equal(t, []bool{true, false, true}, []bool{q.Reads(a, "V"), q.Reads(b, "v"), q.Reads(b, "w")})
+	for _, sql := range []string{"SELECT 1; SELECT 2", "UPDATE a SET v = 1", "SELECT v FROM a FOR SHARE", "SELECT v INTO OUTFILE 'x' FROM a", "SELECT v INTO @x FROM a"} {
+		_, err := ParseQuery(sql, "shop", nil)
+		require.ErrorIs(t, err, ErrNotReadOnly, sql)
+	}
+}

@@ -1,0 +1,92 @@
+package models
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func anyDirty(t *rapid.T) Dirty {
+	text := rapid.OneOf(rapid.StringMatching(`k:[0-9]{1,3}`), rapid.Map(rapid.SliceOfN(rapid.Byte(), 0, 4), func(b []byte) string { return string(b) }))
+	dirty := Dirty{}
+	for range rapid.IntRange(0, 250).Draw(t, "hits") {
+		dirty.Add(Hit{Scope{Model: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "model")}, text.Draw(t, "key"), text.Draw(t, "member")})
+	}
+	return dirty
+}
+
+func TestKeysSurviveSplittingAndTheWire(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		dirty, limit, got := anyDirty(t), rapid.IntRange(1, 300).Draw(t, "limit"), Dirty{}
+		for _, part := range (Catalog{}).Batch(dirty, Origin{}).Split(limit) {
+			require.LessOrEqual(t, part.Len(), limit)
+			text, err := json.Marshal(part)
+			require.NoError(t, err)
+			var read Batch
+			require.NoError(t, json.Unmarshal(text, &read))
+			got.Merge(read.Dirty())
+		}
+		require.Equal(t, dirty, got)
+	})
+}
+
+func TestBatchesMergeAsSetsDo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := anyDirty(t), anyDirty(t)
+		merged := Catalog{}.Batch(a, Origin{}).Merge(Catalog{}.Batch(b, Origin{}))
+		a.Merge(b)
+		require.Equal(t, a, merged.Dirty())
+		require.Equal(t, a.Len(), merged.Len())
+	})
+}
+
+func TestEveryPartFitsAPayload(t *testing.T) {
+	dirty := Dirty{}
+	for i := range 300 {
+		dirty.Add(Hit{Key: fmt.Sprintf("%d%0*d", i, MaxKeySize-3, 0)})
+	}
+	for _, part := range (Catalog{}).Batch(dirty, Origin{}).Split(1000) {
+		text, err := json.Marshal(part)
+		require.NoError(t, err)
+		require.Less(t, len(text), 2<<20)
+	}
+}
+
+func TestDamagedPackedKeysAreAnError(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text, _ := json.Marshal(append([]byte{0, 200}, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest")...))
+		require.Error(t, json.Unmarshal(text, new(Targets)))
+	})
+}
+
+func TestDurations(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var read Duration
+		d := Duration(rapid.Int64Range(0, int64(1000*time.Hour)).Draw(t, "d"))
+		require.NoError(t, read.UnmarshalText([]byte(d.String())))
+		require.Equal(t, d, read)
+	})
+	for text, want := range map[string]time.Duration{"1d": 24 * time.Hour, " 24H ": 24 * time.Hour, "90 seconds": 90 * time.Second, "1h 30min": 90 * time.Minute} {
+		var read Duration
+		require.NoError(t, read.UnmarshalText([]byte(text)))
+		require.Equal(t, want, read.Std())
+	}
+	for _, text := range []string{"", "30", "-1s", "1,5h", "1 month", "999999w"} {
+		require.Error(t, new(Duration).UnmarshalText([]byte(text)), text)
+	}
+}
+
+func TestPositions(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		file := rapid.IntRange(999_990, 1_000_010).Draw(t, "file")
+		p := Position{File: fmt.Sprint("binlog.", file), Offset: rapid.Uint64Range(4, 1<<32-1).Draw(t, "offset")}
+		read, err := ParsePosition(p.String())
+		require.NoError(t, err)
+		require.Equal(t, p, read)
+		require.Negative(t, p.Compare(Position{File: fmt.Sprint("binlog.", file+1), Offset: 4}))
+	})
+}

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/unstale/unstale/internal/testenv"
+)
+
+const (
+	liveRate    = 1000 // commits a second
+	liveCommits = 5 * liveRate
+)
+
+// A delay is percentiles, in milliseconds.
+type delay struct{ p50, p99 float64 }
+
+// live commits single rows at a steady rate. For each it times from the sending of the UPDATE
+// until Redis announces an event on its key.
+func (b *bench) live(db *sql.DB, table, event string) delay {
+	testenv.Check(b, b.redis.Client.ConfigSet(ctx, "notify-keyspace-events", "K$g").Err())
+	defer b.redis.Client.ConfigSet(ctx, "notify-keyspace-events", "")
+	prefix := "__keyspace@0__:" + table + ":"
+	events := b.redis.Client.PSubscribe(ctx, prefix+"*")
+	defer func() { _ = events.Close() }()
+	_, err := events.Receive(ctx)
+	testenv.Check(b, err)
+
+	var sent sync.Map
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	start := time.Now()
+	for first := range 4 {
+		writers.Go(func() {
+			for id := 1 + first; id <= liveCommits; id += 4 {
+				time.Sleep(time.Until(start.Add(time.Duration(id) * time.Second / liveRate)))
+				sent.Store(fmt.Sprint(id), time.Now())
+				testenv.Exec(b, db, "UPDATE "+table+" SET version = version + 1 WHERE id = ?", id)
+			}
+		})
+	}
+	var delays []float64
+	for len(delays) < liveCommits {
+		message, err := events.ReceiveTimeout(ctx, 30*time.Second)
+		testenv.Check(b, err)
+		if m, ok := message.(*redis.Message); ok && m.Payload == event {
+			if at, first := sent.LoadAndDelete(strings.TrimPrefix(m.Channel, prefix)); first {
+				delays = append(delays, time.Since(at.(time.Time)).Seconds()*1000)
+			}
+		}
+	}
+	slices.Sort(delays)
+	return delay{delays[len(delays)/2], delays[len(delays)*99/100]}
+}
+
+func p50(d delay) float64 { return d.p50 }
+func p99(d delay) float64 { return d.p99 }
+
+func (b *bench) latency() {
+	w := distinct("", "", "", 0, "id")
+	w.rows = liveCommits
+	b.populate(w)
+	db := b.mysql.Open(b, database)
+	direct := func(flush time.Duration) func() delay {
+		return func() delay {
+			from := b.position()
+			testenv.Exec(b, db, touch+"id = 1")
+			b.startBaseline(baseline{MySQL: b.mysql.Address(), Redis: b.redis.Address(), Tables: w.tables, From: from, To: b.position(), Flush: flush})
+			return b.live(db, "orders", "set")
+		}
+	}
+	// The keys are cached beforehand, so that the only SET is the one that publishes.
+	service := func(strategy, event string) func() delay {
+		return func() delay {
+			u := b.unstale(model("orders:{id}", "strategy: "+strategy))
+			if u.Start(); strategy == "upsert" {
+				u.Job("/v1/backfills", `{"model":"m"}`)
+			} else {
+				b.eachKey(b.redis.Client, testenv.Rows(b, db, "SELECT CONCAT('orders:', id), note FROM orders"), func(pipe redis.Pipeliner, key, value string) { pipe.Set(ctx, key, value, 0) })
+			}
+			return b.live(db, "orders", event)
+		}
+	}
+	names := []string{"baseline, every 200 ms", "upsert", "baseline, every event", "invalidate"}
+	samples := make([][]delay, len(names))
+	for range *runs {
+		for i, run := range []func() delay{direct(200 * time.Millisecond), service("upsert", "set"), direct(0), service("invalidate", "del")} {
+			testenv.Check(b, b.redis.Client.FlushAll(ctx).Err())
+			b.Scope(func() { samples[i] = append(samples[i], run()) })
+		}
+	}
+	fmt.Printf("\nlatency: commit to cache at %d commits a second, in ms\n%-23s %7s %7s %s\n", liveRate, "", "p50", "p99", "p99 / baseline's")
+	for i, name := range names {
+		fmt.Printf("%-23s %7.1f %7.1f %.2fx\n", name, median(samples[i], p50), median(samples[i], p99), median(samples[i], p99)/median(samples[i/2*2], p99))
+	}
+}
+
+func (b *bench) idle() {
+	db := b.populate(distinct("", "", "", 10_000, "id"))
+	u := b.unstale(byID()[0].models)
+	u.Start()
+	testenv.Exec(b, db, touch+"TRUE")
+	u.Sync()
+	time.Sleep(2 * time.Second)
+	workflows := u.Metric("unstale_workflows_total")
+	var shares []float64
+	for range *runs {
+		before := b.cpu(u.Child)
+		took := timed(func() { time.Sleep(10 * time.Second) })
+		shares = append(shares, 100*(b.cpu(u.Child)-before)/took)
+	}
+	fmt.Printf("\nidle: %.1f%% of a core, %.0f workflows\n", median(shares, itself), u.Metric("unstale_workflows_total")-workflows)
+}
