@@ -3,7 +3,9 @@ package activities
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/unstale/unstale/internal/cache"
@@ -65,7 +67,10 @@ func (e *entries) fill(ctx context.Context, keys source.Keys, o options, t *tall
 	slow := time.AfterFunc(cache.OldValueLife/2, func() { _ = e.Cache.Hold(ctx, claims) })
 	defer slow.Stop()
 
-	out, loaded := outbound{cache: e.Cache, tally: t, ttl: o.ttl}, make([]bool, len(claims))
+	out, loaded := outbounds.Get().(*outbound), make([]bool, len(claims))
+	defer outbounds.Put(out)
+	out.reset(e.Cache, t, o.ttl)
+	t.right = slices.Grow(t.right, len(claims))
 	err = e.load(ctx, keys, func(i int, version, data []byte) error {
 		loaded[i] = true
 		return out.add(ctx, claims[i], version, data)
@@ -95,6 +100,12 @@ type outbound struct {
 	buffer []byte
 }
 
+var outbounds = sync.Pool{New: func() any { return new(outbound) }}
+
+func (o *outbound) reset(c *cache.Cache, t *tally, ttl time.Duration) {
+	*o = outbound{c, t, ttl, o.keys[:0], o.ends[:0], o.buffer[:0]}
+}
+
 func (o *outbound) add(ctx context.Context, claim cache.Claim, version, data []byte) error {
 	o.buffer = cache.AppendEntry(o.buffer, claim.Fence, version, data)
 	if o.keys, o.ends = append(o.keys, claim.Key), append(o.ends, len(o.buffer)); len(o.buffer) < publishBytes {
@@ -112,7 +123,7 @@ func (o *outbound) flush(ctx context.Context) error {
 	for i, result := range results {
 		o.tally.count(o.keys[i], result)
 	}
-	o.keys, o.ends, o.buffer = o.keys[:0], o.ends[:0], o.buffer[:0]
+	o.reset(o.cache, o.tally, o.ttl)
 	return err
 }
 

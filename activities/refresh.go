@@ -76,6 +76,9 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 	var total tally
 	err := k.inStrides(ctx, len(work.Targets), func(from, to int) error {
 		t, err := a.refreshPart(ctx, k, work.Targets[from:to], o)
+		if a.Store.Board().DeadLetters[k.Name] == 0 {
+			t.right = nil // there is none for them to close
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		total.add(t)
@@ -127,7 +130,7 @@ func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.
 	if err != nil {
 		return total, err
 	}
-	return total, a.Cache.Broadcast(ctx, slices.Concat(targets.Keys(), total.also))
+	return total, a.Cache.Broadcast(ctx, append(targets.Keys(), total.also...))
 }
 
 // narrow runs do on items. After a permanent fault it runs it on halves, until it has found those
@@ -201,7 +204,7 @@ func (t *tally) add(other tally) {
 
 // file records new dead letters, and closes those of keys that are right now.
 func (a *Activities) file(ctx context.Context, k *keeper, origin models.Origin, t tally) error {
-	if a.Store.Board().DeadLetters[k.Name] > 0 && len(t.right) > 0 {
+	if len(t.right) > 0 {
 		if err := a.Store.ResolveLetters(ctx, k.Name, t.right); err != nil {
 			return err
 		}

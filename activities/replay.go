@@ -23,8 +23,7 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 	} else if server.Identity != replay.End.Server {
 		return false, source.Fault("MySQL is another server now, with another binlog; start the replay again")
 	}
-	policy := replayPolicy(replay, p.Store.Board().Switches)
-	reader := binlog.Reader{Source: p.Source, Catalog: p.Catalog, Policy: func() models.Policy { return policy }}
+	reader := binlog.Reader{Source: p.Source, Catalog: p.Catalog, Policy: replayPolicy(replay, p.Store.Board().Switches)}
 	dirty, start, done := models.Dirty{}, time.Now(), p.Log.File != "" && p.Log.Compare(replay.End) >= 0
 	gather := func(seen binlog.Mark) (batch models.Batch, err error) {
 		if _, err = p.Source.AwaitVisible(ctx, seen.Position().GTIDs); err == nil {

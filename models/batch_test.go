@@ -3,6 +3,8 @@ package models
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,7 +60,7 @@ func TestEveryPartFitsAPayload(t *testing.T) {
 
 func TestDamagedPackedKeysAreAnError(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text, _ := json.Marshal(append([]byte{0, 200}, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest")...))
+		text, _ := json.Marshal(append([]byte{1, 0, 200, 1}, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest")...))
 		require.Error(t, json.Unmarshal(text, new(Targets)))
 	})
 }
@@ -88,5 +90,15 @@ func TestPositions(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, p, read)
 		require.Negative(t, p.Compare(Position{File: fmt.Sprint("binlog.", file+1), Offset: 4}))
+	})
+}
+
+func TestSortKeysAgreesWithComparing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		prefix := rapid.SampledFrom([]string{"", "order:", strings.Repeat("x", 253)}).Draw(t, "prefix")
+		keys := rapid.SliceOfN(rapid.Map(rapid.StringMatching(`[01é]{0,3}`), func(s string) string { return prefix + s }), 200, 400).Draw(t, "keys")
+		want := slices.SortedFunc(slices.Values(keys), compareKeys)
+		SortKeys(keys)
+		require.Equal(t, want, keys)
 	})
 }

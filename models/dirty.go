@@ -135,6 +135,21 @@ func (d Dirty) Merge(other Dirty) (size int) {
 	return size
 }
 
+// Absorb is Merge, where other is not used again: its sets may become d's own.
+func (d Dirty) Absorb(other Dirty) (size int) {
+	for scope, keys := range other {
+		if len(d[scope]) > 0 {
+			size += d.Merge(Dirty{scope: keys})
+			continue
+		}
+		d[scope] = keys
+		for key, members := range keys {
+			size += len(key) + keyOverhead*(1+len(members))
+		}
+	}
+	return size
+}
+
 // Len counts the keys.
 func (d Dirty) Len() (n int) {
 	for _, keys := range d {

@@ -16,8 +16,8 @@ type Target struct {
 }
 
 // Targets is how keys travel in workflow inputs. A short list is plain JSON, to be read in the
-// Temporal UI. A long one, or one with bytes that JSON cannot hold, is one base64 string in which
-// each key gives only what differs from the one before.
+// Temporal UI. A long one, or one with bytes that JSON cannot hold, is one base64 string: their count,
+// and then each key, which gives only what differs from the one before.
 type Targets []Target
 
 const maxReadableTargets = 100
@@ -29,16 +29,6 @@ func TargetsOf(keys []string) Targets {
 		targets[i].Key = key
 	}
 	return targets
-}
-
-// SortKeys puts shorter keys first, and those of one length in byte order.
-func SortKeys(keys []string) { slices.SortFunc(keys, compareKeys) }
-
-func compareKeys(a, b string) int {
-	if len(a) != len(b) {
-		return len(a) - len(b)
-	}
-	return strings.Compare(a, b)
 }
 
 // Keys lists the keys.
@@ -67,7 +57,7 @@ func (t Targets) MarshalJSON() ([]byte, error) {
 	if len(t) <= maxReadableTargets && !slices.ContainsFunc(t, unreadable) {
 		return json.Marshal([]Target(t))
 	}
-	var packed []byte
+	packed := binary.AppendUvarint(make([]byte, 0, 5*len(t)), uint64(len(t)))
 	previous := ""
 	for _, target := range t {
 		shared := 0
@@ -97,14 +87,23 @@ func (t *Targets) UnmarshalJSON(text []byte) error {
 	if err := json.Unmarshal(text, &r.rest); err != nil {
 		return err
 	}
-	*t = nil
-	for previous := ""; len(r.rest) > 0; {
-		shared := previous[:r.number(len(previous))]
-		target := Target{Key: shared + string(r.bytes())}
+	*t = make(Targets, r.number(len(r.rest)))
+	var arena strings.Builder // many keys share one allocation
+	previous := ""
+	for i := range *t {
+		shared, rest := previous[:r.number(len(previous))], r.bytes()
+		if size := len(shared) + len(rest); arena.Cap()-arena.Len() < size {
+			arena.Reset()
+			arena.Grow(max(size, 16<<10))
+		}
+		start, target := arena.Len(), &(*t)[i]
+		arena.WriteString(shared)
+		arena.Write(rest)
+		target.Key = arena.String()[start:]
 		for range r.number(len(r.rest)) {
 			target.Members = append(target.Members, string(r.bytes()))
 		}
-		*t, previous = append(*t, target), target.Key
+		previous = target.Key
 	}
 	return r.err
 }

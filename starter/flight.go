@@ -91,11 +91,6 @@ func (s *starter) apply(ctx context.Context, dirty models.Dirty, origin models.O
 	if err != nil {
 		return err
 	}
-	defer func() {
-		if s.airspace.leave(&dirty) && ctx.Err() == nil {
-			s.queue.nudge()
-		}
-	}()
 	batch := s.Catalog.Batch(dirty, origin)
 	var parts errgroup.Group
 	parts.SetLimit(3)
@@ -109,6 +104,9 @@ func (s *starter) apply(ctx context.Context, dirty models.Dirty, origin models.O
 	}
 	if err := errors.Join(parts.Wait(), ctx.Err()); err != nil {
 		return err
+	}
+	if s.airspace.leave(&dirty) {
+		s.queue.nudge()
 	}
 	return s.followUp(ctx, dirty, t)
 }

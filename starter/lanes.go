@@ -59,7 +59,7 @@ func (l *lane) hurry() {
 	}
 }
 
-// send adds keys to the lane whose hold has the same text as that of blueprint, which is used if
+// send hands keys over to the lane whose hold has the same text as that of blueprint, which is used if
 // there is none yet.
 func (s *starter) send(ctx context.Context, blueprint *lane, dirty models.Dirty, t ticket) error {
 	s.lanes.mu.Lock()
@@ -81,14 +81,14 @@ func (s *starter) send(ctx context.Context, blueprint *lane, dirty models.Dirty,
 		return l.overflow(ctx)
 	}
 	defer l.mu.Unlock()
-	if err := l.changed.until(ctx, &l.mu, func() bool { return l.size < laneBytes }); err != nil {
+	if err := l.changed.until(ctx, &l.mu, func() bool { return l.size < batchBytes || l.overflow != nil }); err != nil {
 		return err
 	}
 	if l.waiting == nil {
 		l.hold.ticket = t
 		l.waiting = s.ledger.hold(l.hold)
 	}
-	l.size += l.dirty.Merge(dirty)
+	l.size += l.dirty.Absorb(dirty)
 	keys := l.dirty.Len()
 	s.ledger.amend(l.waiting, func(h *hold) { h.ticket, h.keys = h.older(t), keys })
 	l.changed.fire()

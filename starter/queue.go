@@ -18,7 +18,7 @@ const (
 	// while maxFlights are running or they hold flightBytes; the binlog is the buffer.
 	batchBytes  = 2 << 20
 	maxFlights  = 32
-	flightBytes = 8 * batchBytes
+	flightBytes = 3 * batchBytes
 	// burst is how many workflows may start at once after a quiet spell.
 	burst = 5
 
@@ -27,7 +27,7 @@ const (
 	behindAge  = 250 * time.Millisecond
 	lingerTick = 10 * time.Millisecond
 	lingerRate = 50
-	lingerTime = time.Second
+	lingerTime = 400 * time.Millisecond
 )
 
 // A batch is the changes that will share a workflow.

@@ -155,4 +155,7 @@ func (s *starter) drain(ctx context.Context) error {
 	return errors.Join(s.finishRelayed(ctx), s.saveCheckpoint(ctx), s.lease.SaveReport(ctx, s.report()), s.lease.Release(ctx))
 }
 
-func (s *starter) policy() models.Policy { return s.Store.Board().Switches.Policy }
+// policy is the models.Policy of the switches in force.
+func (s *starter) policy(model string, table models.TableName, tenant []byte) (models.Override, bool) {
+	return s.Store.Board().Switches.Policy(model, table, tenant)
+}

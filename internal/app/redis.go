@@ -37,7 +37,7 @@ func DialRedis(ctx context.Context, settings config.Redis) (redis.UniversalClien
 		MasterName: settings.Sentinel.Master, SentinelUsername: settings.Sentinel.Username, SentinelPassword: string(settings.Sentinel.Password),
 		DialTimeout: 2 * time.Second, ReadTimeout: 3 * time.Second, WriteTimeout: 3 * time.Second, ContextTimeoutEnabled: true,
 		// Temporal does the retrying, where it can be seen. One more try covers a connection that had gone stale.
-		MaxRetries: 1, DialerRetries: 1, PoolSize: 64, Protocol: 2, DisableIdentity: true,
+		MaxRetries: 1, DialerRetries: 1, PoolSize: 64, WriteBufferSize: 128 << 10, Protocol: 2, DisableIdentity: true,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	if u.Password == "" && u.User != "" { // redis://password@host, as redis-cli takes it

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -89,6 +90,9 @@ func (s *Service) has(role Role) bool { return slices.Contains(s.roles, role) }
 // Run runs the service until ctx ends, and then stops its parts in turn: the reader drains while
 // the worker and Temporal are still there for it.
 func (s *Service) Run(ctx context.Context) error {
+	// Little is live at any time, so the collector would run every few megabytes. This is never
+	// touched, and only spaces its runs; unlike a memory limit, it cannot make them thrash.
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var parts sync.WaitGroup
 	defer parts.Wait()
@@ -156,6 +160,7 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 }
 
 func (s *Service) startWorker(acts *activities.Activities) (worker.Worker, error) {
+	worker.SetBinaryChecksum(Version()) // or it would hash the whole executable
 	w := worker.New(s.temporal, s.store.Deployment.TaskQueue(), worker.Options{
 		WorkerStopTimeout: 2 * time.Second, DeadlockDetectionTimeout: 10 * time.Second,
 		MaxConcurrentActivityExecutionSize: 100, MaxHeartbeatThrottleInterval: time.Second,

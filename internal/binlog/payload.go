@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -23,19 +24,19 @@ func (s *session) unpack(ctx context.Context, body []byte) error {
 		s.unzip, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)) // which starts no goroutine
 	}
 	err := s.unzip.Reset(bytes.NewReader(body[1:]))
-	for err == nil {
-		e := &replication.BinlogEvent{Header: &replication.EventHeader{}, RawData: make([]byte, replication.EventHeaderSize)}
-		if _, err = io.ReadFull(s.unzip, e.RawData); errors.Is(err, io.EOF) {
+	for e := (&event{header: make([]byte, replication.EventHeaderSize)}); err == nil; {
+		if _, err = io.ReadFull(s.unzip, e.header); errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err = errors.Join(err, e.Header.Decode(e.RawData)); err != nil {
+		if err = errors.Join(err, e.Decode(e.header)); err != nil {
 			break
 		}
-		inner := make([]byte, e.Header.EventSize-replication.EventHeaderSize)
-		if _, err = io.ReadFull(s.unzip, inner); err != nil {
+		size := int(e.EventSize) - replication.EventHeaderSize
+		e.body = slices.Grow(e.body[:0], size)[:size]
+		if _, err = io.ReadFull(s.unzip, e.body); err != nil {
 			break
 		}
-		if err := s.dispatch(ctx, e, inner); err != nil {
+		if err := s.dispatch(ctx, e); err != nil {
 			return err
 		}
 	}

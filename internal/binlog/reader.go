@@ -6,8 +6,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
@@ -44,7 +46,7 @@ var ErrStop = errors.New("stop reading")
 type Reader struct {
 	Source  *source.Source
 	Catalog models.Catalog
-	Policy  func() models.Policy // asked once for each transaction
+	Policy  models.Policy
 
 	prepared map[string]*preparedXA // kept from one Read to the next
 }
@@ -58,9 +60,9 @@ func (r *Reader) Read(ctx context.Context, from models.Position, emit func(*Tran
 	if r.prepared == nil {
 		r.prepared = map[string]*preparedXA{}
 	}
-	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), cascades: cascades, server: r.Source.Server(), policy: r.Policy()}
+	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), cascades: cascades, server: r.Source.Server()}
 	s.tx.End = s.mark
-	return stream(ctx, r.Source, from, func(e *replication.BinlogEvent) error { return s.handle(ctx, e) })
+	return stream(ctx, r.Source, from, func(e *event) error { return s.handle(ctx, e) })
 }
 
 // A session is one connection's worth of reading.
@@ -70,12 +72,10 @@ type session struct {
 	from     models.Position
 	server   source.Server
 	cascades []models.Cascade
-	policy   models.Policy
 
-	parser   *replication.BinlogParser // for the events that are worth a full decode
-	checksum int                       // bytes at the end of each event
-	tables   map[uint64]*table
-	unzip    *zstd.Decoder
+	parser *replication.BinlogParser // for the events that are worth a full decode
+	tables map[uint64]*table
+	unzip  *zstd.Decoder
 
 	mark  Mark
 	tx    Transaction
@@ -91,27 +91,29 @@ const (
 	begun
 )
 
-func (s *session) handle(ctx context.Context, e *replication.BinlogEvent) error {
-	body := e.RawData[replication.EventHeaderSize:]
-	switch e.Header.EventType {
+func (s *session) handle(ctx context.Context, e *event) error {
+	switch e.EventType {
 	case replication.ROTATE_EVENT:
 		return s.rotate(e)
 	case replication.FORMAT_DESCRIPTION_EVENT:
 		return s.describe(e)
 	case replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2:
 		if s.state == between { // it also tells how far the server skipped, when asked by GTID
-			s.mark.advance(e.Header.LogPos)
+			s.mark.advance(e.LogPos)
 			return s.finish()
 		}
 		return nil
 	}
-	s.mark.advance(e.Header.LogPos)
-	return s.dispatch(ctx, e, body[:len(body)-s.checksum])
+	s.mark.advance(e.LogPos)
+	return s.dispatch(ctx, e)
 }
 
 // rotate moves to another file. Nothing is handed on until that file has been identified.
-func (s *session) rotate(e *replication.BinlogEvent) error {
-	rotation, _ := e.Event.(*replication.RotateEvent)
+func (s *session) rotate(e *event) error {
+	var rotation replication.RotateEvent
+	if err := rotation.Decode(e.body); err != nil {
+		return err
+	}
 	if s.state != between { // the server died in mid-write, and rolled the transaction back
 		s.mark, s.state = s.tx.End, between
 	}
@@ -121,42 +123,43 @@ func (s *session) rotate(e *replication.BinlogEvent) error {
 	return nil
 }
 
-func (s *session) describe(e *replication.BinlogEvent) error {
-	if s.mark.place.File == s.from.File && s.from.Created != 0 && s.from.Created != e.Header.Timestamp {
+func (s *session) describe(e *event) error {
+	if s.mark.place.File == s.from.File && s.from.Created != 0 && s.from.Created != e.Timestamp {
 		return fmt.Errorf("%w: %s is not the file that it was", ErrLost, s.from.File)
 	}
-	s.mark.place.Created = e.Header.Timestamp
-	s.mark.advance(e.Header.LogPos)
-	s.checksum, s.tables = 0, map[uint64]*table{}
-	if format, _ := e.Event.(*replication.FormatDescriptionEvent); format.ChecksumAlgorithm == replication.BINLOG_CHECKSUM_ALG_CRC32 {
-		s.checksum = replication.BinlogChecksumLength
+	s.mark.place.Created = e.Timestamp
+	s.mark.advance(e.LogPos)
+	s.tables, s.parser = map[uint64]*table{}, replication.NewBinlogParser()
+	if s.server.MariaDB() {
+		s.parser.SetFlavor(mysql.MariaDBFlavor)
 	}
-	s.parser = replication.NewBinlogParser()
-	s.parser.SetFlavor(flavor(s.server))
-	if _, err := s.parser.Parse(e.RawData); err != nil {
+	// The parser is told that there are no checksums: the stream has checked them and cut them off.
+	format := slices.Concat(e.header, e.body)
+	format[len(format)-replication.BinlogChecksumLength-1] = byte(replication.BINLOG_CHECKSUM_ALG_OFF)
+	if _, err := s.parser.Parse(format); err != nil {
 		return err
 	}
 	return s.finish()
 }
 
-// decode fully decodes an event whose body has no checksum.
-func decode[E replication.Event](s *session, e *replication.BinlogEvent, body []byte) (event E, err error) {
-	raw := append(append([]byte{}, e.RawData[:replication.EventHeaderSize]...), body...)
-	raw = append(raw, make([]byte, s.checksum)...) // the stream has verified the real one
+// decode has the library decode a copy of an event.
+func decode[E replication.Event](s *session, e *event) (decoded E, err error) {
+	raw := slices.Concat(e.header, e.body)
 	binary.LittleEndian.PutUint32(raw[9:], uint32(len(raw)))
 	parsed, err := s.parser.Parse(raw)
 	if err != nil { // its text quotes the event's bytes, which may be a row's
-		return event, fmt.Errorf("%w: a %s at %s cannot be decoded", ErrLost, e.Header.EventType, s.mark.place)
+		return decoded, fmt.Errorf("%w: a %s at %s cannot be decoded", ErrLost, e.EventType, s.mark.place)
 	}
-	event, _ = parsed.Event.(E)
-	return event, nil
+	decoded, _ = parsed.Event.(E)
+	return decoded, nil
 }
 
-func (s *session) dispatch(ctx context.Context, e *replication.BinlogEvent, body []byte) error {
-	if op, isRows := rowEvents[e.Header.EventType]; isRows {
-		return s.rows(op, body)
+func (s *session) dispatch(ctx context.Context, e *event) error {
+	body := e.body
+	if layout := rowEvents[e.EventType]; layout.before || layout.after {
+		return s.rows(layout, body)
 	}
-	switch e.Header.EventType {
+	switch e.EventType {
 	case replication.GTID_EVENT, replication.ANONYMOUS_GTID_EVENT:
 		var gtid replication.GTIDEvent
 		if err := gtid.Decode(body); err != nil {
@@ -174,9 +177,9 @@ func (s *session) dispatch(ctx context.Context, e *replication.BinlogEvent, body
 			s.state = begun
 		}
 	case replication.TABLE_MAP_EVENT:
-		return s.mapTable(e, body)
+		return s.mapTable(e)
 	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
-		return s.query(ctx, e, body)
+		return s.query(ctx, e)
 	case replication.EXECUTE_LOAD_QUERY_EVENT:
 		s.sweepAll("LOAD DATA was logged as a statement; set binlog_format to ROW on every connection")
 	case replication.INCIDENT_EVENT:
@@ -196,9 +199,9 @@ func (s *session) dispatch(ctx context.Context, e *replication.BinlogEvent, body
 	return nil
 }
 
-func (s *session) announce(e *replication.BinlogEvent, gtid *replication.GTIDEvent) {
-	s.state, s.policy = announced, s.Policy()
-	if s.tx.Time = time.Unix(int64(e.Header.Timestamp), 0); gtid.ImmediateCommitTimestamp != 0 {
+func (s *session) announce(e *event, gtid *replication.GTIDEvent) {
+	s.state = announced
+	if s.tx.Time = time.Unix(int64(e.Timestamp), 0); gtid.ImmediateCommitTimestamp != 0 {
 		s.tx.Time = time.UnixMicro(int64(gtid.ImmediateCommitTimestamp))
 	}
 	if gtid.GNO > 0 {
@@ -227,5 +230,5 @@ func (s *session) handOn() error {
 }
 
 func (s *session) sweepAll(reason string) {
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(func(models.TableName) bool { return true }, reason, s.policy)...)
+	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(func(models.TableName) bool { return true }, reason, s.Policy)...)
 }

@@ -20,7 +20,7 @@ type rowEvent struct {
 	compressed    bool
 }
 
-var rowEvents = map[replication.EventType]rowEvent{
+var rowEvents = [256]rowEvent{
 	replication.WRITE_ROWS_EVENTv2:                      {after: true, extra: true},
 	replication.UPDATE_ROWS_EVENTv2:                     {before: true, after: true, extra: true},
 	replication.DELETE_ROWS_EVENTv2:                     {before: true, extra: true},
@@ -47,11 +47,11 @@ func (s *session) rows(layout rowEvent, body []byte) error {
 	}
 	known := len(s.tx.Hits)
 	reason := t.unreadable
-	if reason == "" && !t.each(layout, body, func(change models.ChangeEvent) { s.tx.Hits = t.projection.Append(s.tx.Hits, change, s.policy) }) {
+	if reason == "" && !t.each(layout, body, func(change models.ChangeEvent) { s.tx.Hits = t.projection.Append(s.tx.Hits, change, s.Policy) }) {
 		reason = "a change to " + t.name + " could not be decoded"
 	}
 	if reason != "" {
-		s.tx.Hits = t.projection.AppendSweeps(s.tx.Hits, reason, s.policy)
+		s.tx.Hits = t.projection.AppendSweeps(s.tx.Hits, reason, s.Policy)
 	}
 	if len(s.tx.Hits) > known && !slices.Contains(s.tx.Tables, t.name) {
 		s.tx.Tables = append(s.tx.Tables, t.name)

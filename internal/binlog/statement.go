@@ -16,13 +16,14 @@ import (
 )
 
 // query handles an event that holds SQL text.
-func (s *session) query(ctx context.Context, e *replication.BinlogEvent, body []byte) error {
+func (s *session) query(ctx context.Context, e *event) error {
+	body := e.body
 	const headerSize = 13
 	if text := headerSize + int(binary.LittleEndian.Uint16(body[11:])) + int(body[8]) + 1; bytes.Equal(body[text:], []byte("BEGIN")) {
 		s.state = begun
 		return nil
 	}
-	event, err := decode[*replication.QueryEvent](s, e, body)
+	event, err := decode[*replication.QueryEvent](s, e)
 	if err != nil {
 		return err
 	}
@@ -53,7 +54,7 @@ func (s *session) statement(ctx context.Context, effect sqltext.Effect) (err err
 	if effect.Rows {
 		reason = StatementLogged
 	}
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(effect.Affects, reason, s.policy)...)
+	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(effect.Affects, reason, s.Policy)...)
 	if !effect.Redefines {
 		return nil
 	}

@@ -1,10 +1,12 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
+	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -27,55 +29,85 @@ const (
 // ErrLost says that the log no longer goes on from a position: it was purged, reset or damaged.
 var ErrLost = errors.New("the binlog cannot be read from there")
 
-type handler func(*replication.BinlogEvent) error
+// An event is a header and a body, which is good until the next is read.
+type event struct {
+	replication.EventHeader
+	header, body []byte
+}
 
-func (h handler) HandleEvent(e *replication.BinlogEvent) error { return h(e) }
-
-// stream hands each event, undecoded, to handle until an error ends it. A position without a file
-// is found by its GTIDs.
-func stream(ctx context.Context, src *source.Source, from models.Position, handle handler) error {
-	if from.Offset > math.MaxUint32 {
-		return fmt.Errorf("%w: a reader cannot start beyond 4 GiB", ErrLost)
+// stream hands each event to handle until an error ends it. A position without a file is found by
+// its GTIDs.
+//
+// It does not use the library's BinlogSyncer, whose four allocations and two copies an event take
+// twice as long as all the rest of the reading.
+func stream(ctx context.Context, src *source.Source, from models.Position, handle func(*event) error) error {
+	command, err := dumpCommand(from)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	server, dialed := src.Server(), false
-	ctx, cancel := context.WithCancel(ctx)
-	syncer := replication.NewBinlogSyncer(replication.BinlogSyncerConfig{
-		ServerID: 1<<30 + rand.Uint32N(1<<30), Flavor: flavor(server),
-		Host: src.Endpoint.Address, User: src.Endpoint.User, Password: string(src.Endpoint.Password), TLSConfig: src.Endpoint.TLS,
-		RawModeEnabled: true, VerifyChecksum: true, DisableRetrySync: true, DiscardGTIDSet: true,
-		HeartbeatPeriod: heartbeat, ReadTimeout: silence, EventCacheCount: 1,
-		Logger: slog.New(slog.DiscardHandler), SynchronousEventHandler: handle,
-		// Close dials again to KILL its old connection id, which after a restart is someone else's.
-		Dialer: func(_ context.Context, network, address string) (net.Conn, error) {
-			if dialed {
-				return nil, net.ErrClosed
-			}
-			dialed = true
-			conn, err := (&net.Dialer{Timeout: silence}).DialContext(ctx, network, address)
-			if err == nil {
-				context.AfterFunc(ctx, func() { _ = conn.Close() })
-			}
-			return conn, err
-		},
-		Option: func(conn *client.Conn) error { return prepare(conn, server) },
+	e := src.Endpoint
+	conn, err := client.ConnectWithDialer(ctx, "tcp", e.Address, e.User, string(e.Password), "", (&net.Dialer{Timeout: silence}).DialContext, func(c *client.Conn) error {
+		c.ReadTimeout, c.WriteTimeout = silence, silence
+		c.SetTLSConfig(e.TLS)
+		return nil
 	})
-	defer syncer.Close()
-	defer cancel()
-	streamer, err := start(syncer, from)
-	if err == nil {
-		_, err = streamer.GetEvent(ctx) // events go to the handler, so this is only ever the error
+	if err != nil {
+		return err
 	}
+	socket := conn.Conn.Conn
+	defer func() { _ = socket.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	if err := prepare(conn, src.Server()); err != nil {
+		return err
+	}
+	conn.ResetSequence()
+	if err := conn.WritePacket(command); err != nil {
+		return err
+	}
+	for packets, checksum, next := newPackets(socket), 0, new(event); ; {
+		packet, err := packets.next()
+		switch {
+		case err != nil:
+			return cmp.Or(ctx.Err(), err)
+		case len(packet) > 0 && packet[0] == mysql.ERR_HEADER:
+			return refusal(conn.HandleErrorPacket(packet))
+		case len(packet) <= replication.EventHeaderSize+checksum || packet[0] != mysql.OK_HEADER:
+			return errors.New("the server has ended the binlog's stream")
+		}
+		if checksum, err = next.read(packet[1:], checksum); err == nil {
+			err = handle(next)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// read takes an event that ends in a checksum of the given size, and returns that of the next.
+func (e *event) read(raw []byte, checksum int) (int, error) {
+	if err := e.Decode(raw); err != nil {
+		return 0, err
+	}
+	if e.EventType == replication.FORMAT_DESCRIPTION_EVENT { // it says so itself, and keeps its own
+		var format replication.FormatDescriptionEvent
+		e.header, e.body = raw[:replication.EventHeaderSize], raw[replication.EventHeaderSize:]
+		if err := format.Decode(e.body); err != nil || format.ChecksumAlgorithm != replication.BINLOG_CHECKSUM_ALG_CRC32 {
+			return 0, err
+		}
+		return replication.BinlogChecksumLength, nil
+	}
+	end := len(raw) - checksum
+	if e.header, e.body = raw[:replication.EventHeaderSize], raw[replication.EventHeaderSize:end]; checksum > 0 && crc32.ChecksumIEEE(raw[:end]) != binary.LittleEndian.Uint32(raw[end:]) {
+		return 0, fmt.Errorf("%w: the event that ends at %d fails its checksum", ErrLost, e.LogPos)
+	}
+	return checksum, nil
+}
+
+func refusal(err error) error {
 	if e, ok := errors.AsType[*mysql.MyError](err); ok && e.Code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return fmt.Errorf("%w: %s", ErrLost, e.Message)
 	}
 	return err
-}
-
-func flavor(server source.Server) string {
-	if server.MariaDB() {
-		return mysql.MariaDBFlavor
-	}
-	return mysql.MySQLFlavor
 }
 
 func prepare(conn *client.Conn, server source.Server) error {
@@ -86,29 +118,40 @@ func prepare(conn *client.Conn, server source.Server) error {
 	if identity, _ := result.GetString(0, 0); identity != server.Identity {
 		return errors.New("the address of MySQL leads to another server now")
 	}
-	// Back-pressure stops the reading for as long as Redis is down; the server must not hang up.
-	_, err = conn.Execute("SET net_write_timeout = 86400")
+	// Naming a checksum says that this reader knows of them. Back-pressure stops the reading for as
+	// long as Redis is down, and the server must not hang up then.
+	_, err = conn.Execute(fmt.Sprintf(`SET @master_binlog_checksum = 'NONE', @source_binlog_checksum = 'NONE', @mariadb_slave_capability = 4,
+		@master_heartbeat_period = %d, @source_heartbeat_period = %[1]d, net_write_timeout = 86400`, heartbeat))
 	return err
 }
 
-func start(syncer *replication.BinlogSyncer, from models.Position) (*replication.BinlogStreamer, error) {
+// dumpCommand asks for the binlog, as a replica with a server id of its own. Its first four bytes
+// are left for the packet's header.
+func dumpCommand(from models.Position) ([]byte, error) {
+	le, serverID := binary.LittleEndian, 1<<30+rand.Uint32N(1<<30)
+	if from.Offset > math.MaxUint32 {
+		return nil, errors.New("a reader cannot start beyond 4 GiB")
+	}
 	if from.File != "" {
-		return syncer.StartSync(mysql.Position{Name: from.File, Pos: uint32(from.Offset)})
+		command := le.AppendUint32([]byte{0, 0, 0, 0, mysql.COM_BINLOG_DUMP}, uint32(from.Offset))
+		return append(le.AppendUint32(le.AppendUint16(command, 0), serverID), from.File...), nil
 	}
 	set, err := mysql.ParseMysqlGTIDSet(from.GTIDs)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrLost, err)
+		return nil, err
 	}
-	return syncer.StartSyncGTID(set)
+	command := le.AppendUint32(le.AppendUint16([]byte{0, 0, 0, 0, mysql.COM_BINLOG_DUMP_GTID}, 0), serverID)
+	command, known := le.AppendUint64(le.AppendUint32(command, 0), 4), set.Encode() // no file, and its start
+	return append(le.AppendUint32(command, uint32(len(known))), known...), nil
 }
 
 // Created returns when a file of the binlog was begun. It reads only the file's first event.
 func Created(ctx context.Context, src *source.Source, file string) (created time.Time, err error) {
-	err = stream(ctx, src, models.Position{File: file, Offset: 4}, func(e *replication.BinlogEvent) error {
-		if e.Header.EventType != replication.FORMAT_DESCRIPTION_EVENT {
+	err = stream(ctx, src, models.Position{File: file, Offset: 4}, func(e *event) error {
+		if e.EventType != replication.FORMAT_DESCRIPTION_EVENT {
 			return nil
 		}
-		created = time.Unix(int64(e.Header.Timestamp), 0).UTC()
+		created = time.Unix(int64(e.Timestamp), 0).UTC()
 		return ErrStop
 	})
 	if errors.Is(err, ErrStop) {

@@ -32,12 +32,13 @@ type table struct {
 	scratch       []byte
 }
 
-func (s *session) mapTable(e *replication.BinlogEvent, body []byte) error {
+func (s *session) mapTable(e *event) error {
+	body := e.body
 	id := mysql.FixedLengthInt(body[:tableIDSize])
 	if t := s.tables[id]; t != nil && bytes.Equal(t.raw, body) {
 		return nil
 	}
-	event, err := decode[*replication.TableMapEvent](s, e, body)
+	event, err := decode[*replication.TableMapEvent](s, e)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ const (
 	entryHead = `{"fence":"`
 	fenceSize = 24 // without its mark
 	// jitters is how many different TTLs one script call hands out.
-	jitters = 32
+	jitters = 8
 )
 
 var (

@@ -45,6 +45,7 @@ func Options(settings config.Temporal, logger *slog.Logger) (client.Options, err
 	if options.HostPort == "" {
 		options = client.Options{Namespace: options.Namespace}
 	}
+	options.ConnectionOptions.GrpcCompression = &client.GrpcCompressionNone{} // keys are packed already
 	options.Logger = log.NewStructuredLogger(slog.New(demoted{logger.Handler()}))
 	return options, nil
 }

@@ -32,6 +32,9 @@ func StartRedis(t T, lines ...string) *Redis {
 	acl, err := os.ReadFile(filepath.Join(Root(), "deploy", "redis.acl"))
 	Check(t, err)
 	user := strings.NewReplacer(">change-me", `">`+Password+`"`, "~shop:*", "~*").Replace(string(acl))
+	if os.Getenv("UNSTALE_REDIS") != "redis-7" && os.Getenv("UNSTALE_REDIS") != "valkey" {
+		user = strings.TrimSpace(user) + " +msetex"
+	}
 	return startRedis(t, append([]string{`save ""`, "repl-diskless-sync-delay 0", user}, lines...))
 }
 

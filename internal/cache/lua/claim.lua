@@ -11,6 +11,13 @@ local function pass(i, reason)
   result[#result + 1] = reason
 end
 
+if ARGV[4] ~= '1' and can_set_many() and redis.call('EXISTS', KEYS[1], KEYS[#KEYS]) == 0 then
+  local args, n = {#KEYS}, 2 * #KEYS
+  for i = 1, #KEYS do args[2 * i], args[2 * i + 1] = KEYS[i], bare end
+  args[n + 2], args[n + 3], args[n + 4] = 'NX', 'PX', ARGV[2]
+  if redis.call('MSETEX', unpack(args)) == 1 then return result end -- all of them were absent
+end
+
 for i, value in ipairs(redis.call('MGET', unpack(KEYS))) do
   local key = KEYS[i]
   if not value then -- absent, or not a string

@@ -20,3 +20,8 @@ local function is_ours(value) return string.sub(value, 1, 10) == HEAD end
 local function is_loading(value) return string.byte(value, 35) == 63 end
 local function claim_head(fence) return HEAD .. fence .. '?' end
 local function holds(value, head) return value and string.sub(value, 1, 35) == head end
+
+-- From Redis 8.4, one command sets many keys with a life, in half the time that a command each takes.
+local function can_set_many()
+  return #KEYS > 16 and redis.REDIS_VERSION_NUM >= 0x080400 and redis.acl_check_cmd('MSETEX', '1', KEYS[1], '')
+end

@@ -4,13 +4,20 @@
 -- Result: an empty string, then a 1-based index and a reason for each key that was not written.
 local lives = tonumber(ARGV[2])
 local result = {''}
-local sub = string.sub
+local sub, keys, args = string.sub, KEYS, ARGV
+local gathered = {} -- for each life, the arguments of an MSETEX
+for life = 1, can_set_many() and lives or 0 do gathered[life] = {0} end
 
-for i, value in ipairs(redis.call('MGET', unpack(KEYS))) do
-  local key, new = KEYS[i], ARGV[2 + lives + i]
+for i, value in ipairs(redis.call('MGET', unpack(keys))) do
+  local key, new = keys[i], args[2 + lives + i]
   if value and sub(value, 1, 34) == sub(new, 1, 34) then
-    if is_loading(value) then -- else this call is a repeat
-      redis.call('SET', key, new, 'PX', ARGV[3 + i % lives])
+    local many = gathered[1 + i % lives]
+    if not is_loading(value) then -- this call is a repeat
+    elseif many then
+      local n = #many
+      many[n + 1], many[n + 2] = key, new
+    else
+      redis.call('SET', key, new, 'PX', args[3 + i % lives])
     end
   else
     local reason = 'superseded'
@@ -24,5 +31,11 @@ for i, value in ipairs(redis.call('MGET', unpack(KEYS))) do
     result[#result + 1] = i
     result[#result + 1] = reason
   end
+end
+
+for life, many in ipairs(gathered) do
+  local n = #many
+  many[1], many[n + 1], many[n + 2] = (n - 1) / 2, 'PX', args[2 + life]
+  if n > 1 then redis.call('MSETEX', unpack(many)) end
 end
 return result

@@ -1,0 +1,52 @@
+package models
+
+import (
+	"slices"
+	"strings"
+)
+
+func compareKeys(a, b string) int {
+	if len(a) != len(b) {
+		return len(a) - len(b)
+	}
+	return strings.Compare(a, b)
+}
+
+// SortKeys puts shorter keys first, and those of one length in byte order. It is a radix sort:
+// comparing keys that share a long prefix is the largest cost of a batch of deletes.
+func SortKeys(keys []string) { sortFrom(keys, make([]string, len(keys)), -1) }
+
+// sortFrom sorts keys that agree before a byte, or by their lengths if that is -1.
+func sortFrom(keys, spare []string, at int) {
+	digit := func(key string) int {
+		if at < 0 {
+			return min(len(key), 255)
+		}
+		return int(key[at])
+	}
+	if len(keys) < 32 || at >= 0 && (len(keys[0]) >= 255 || at == len(keys[0])) {
+		slices.SortFunc(keys, compareKeys)
+		return
+	}
+	var ends [256]int32
+	for _, key := range keys {
+		ends[digit(key)]++
+	}
+	if int(ends[digit(keys[0])]) == len(keys) {
+		sortFrom(keys, spare, at+1)
+		return
+	}
+	for d, sum := 0, int32(0); d < len(ends); d++ {
+		ends[d], sum = sum, sum+ends[d]
+	}
+	for _, key := range keys {
+		spare[ends[digit(key)]] = key
+		ends[digit(key)]++
+	}
+	copy(keys, spare)
+	for d, start := 0, int32(0); d < len(ends); d, start = d+1, ends[d] {
+		if ends[d]-start > 1 {
+			sortFrom(keys[start:ends[d]], spare, at+1)
+		}
+	}
+}
