@@ -5,7 +5,7 @@ export UNSTALE_REDIS ?= default
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := 1
 
-.PHONY: build servers demo test test-extras lint bench
+.PHONY: build servers demo test test-matrix test-extras lint bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
@@ -23,6 +23,13 @@ RACE := $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
 test: servers
 	$(if $(RACE),,@echo "There is no C compiler, so the tests run without the race detector." >&2)
 	go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...
+
+# The whole suite on every server that unstale supports.
+test-matrix:
+	$(MAKE) test UNSTALE_MYSQL=mysql-8.0 UNSTALE_REDIS=redis-7
+	$(MAKE) test UNSTALE_MYSQL=mysql-8.4 UNSTALE_REDIS=valkey
+	$(MAKE) test UNSTALE_MYSQL=mysql-9.6
+	$(MAKE) test UNSTALE_MYSQL=mariadb
 
 # The tests that need more than Go: Chromium, Node.js and nginx.
 test-extras: servers

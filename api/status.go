@@ -69,6 +69,8 @@ type ModelStatus struct {
 	models.Counts
 	Consistency    *float64 `json:"consistency" doc:"The share of sampled keys that equalled MySQL"`
 	DeleteHitShare *float64 `json:"delete_hit_share" doc:"The share of deletes that found their key"`
+
+	replicasBehind bool
 }
 
 // Synced is the answer to a sync.
@@ -153,7 +155,7 @@ func modelStatus(m *models.Model, progress models.Behind, board *store.Board, co
 	_, status.Paused = board.Switches.Pausing(m)
 	for _, sweep := range board.Sweeps {
 		if sweep.Model == m.Name {
-			status.SweepOwed = sweep.Reason
+			status.SweepOwed, status.replicasBehind = sweep.Reason, status.replicasBehind || sweep.Late
 		}
 	}
 	if counts.Checked > 0 {
@@ -176,6 +178,9 @@ func (s ModelStatus) problems(m *models.Model) (problems []string) {
 		add("paused, with %d keys waiting", s.ParkedKeys)
 	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && !s.FreshAt.IsZero() && age > lagLimit+2*m.MinInterval.Std() {
 		add("%s behind, waiting for %s", age.Truncate(time.Second), s.WaitingFor)
+	}
+	if s.replicasBehind {
+		add("a sweep waits for the replicas (%s); unstale jobs names the one that is behind", s.SweepOwed)
 	}
 	if s.Wrong > 0 && *s.Consistency < 0.99 {
 		add("%d of %d sampled keys differed from MySQL; something writes the table without the binlog, or writes these keys", s.Wrong, s.Checked)

@@ -59,6 +59,8 @@ type SecondDelete struct {
 	Delay Duration `json:"delay"`
 	// Replicas is what every listed replica must have first; nil if none is listed.
 	Replicas *Barrier `json:"replicas,omitempty"`
+	// ReplicaWait is how long to wait for that. It bounds the workflows that a dead replica leaves open.
+	ReplicaWait Duration `json:"replica_wait,omitempty"`
 }
 
 // Aggregate is the input of a model's long-running workflow.

@@ -46,7 +46,7 @@ func (s *starter) deleteAgain(ctx context.Context, m *models.Model, scope models
 		if s.Source.HasReplicas() {
 			err := s.persist(ctx, askingMySQL, func() error {
 				barrier, err := s.Source.Barrier(ctx)
-				in.Replicas = &barrier
+				in.Replicas, in.ReplicaWait = &barrier, s.Source.ReplicaWait()
 				return err
 			})
 			if err != nil {

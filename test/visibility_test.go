@@ -43,7 +43,7 @@ func (w *world) hold(statement string) (visible func()) {
 	return func() { require.NoError(w.t, <-done) }
 }
 
-const semiSync = "--plugin-load-add=semisync_source.so"
+const semiSync = "--loose-plugin-load-add=semisync_source.so" // built into MariaDB
 
 func TestACommitHeldInvisibleEndsFresh(t *testing.T) {
 	eachGTIDMode(t, func(t *testing.T, gtids bool) {

@@ -2,7 +2,6 @@ package workflows
 
 import (
 	"fmt"
-	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
@@ -21,15 +20,11 @@ func ApplyChanges(ctx workflow.Context, batch models.Batch) (models.Outcome, err
 	return outcome, err
 }
 
-// replicaPatience is how long a second delete waits for a replica. It bounds the workflows that a
-// dead one leaves open.
-const replicaPatience = time.Minute
-
 // SecondDelete deletes keys once more, after the replicas have the change and a reader that had
 // already read the old row has had time to write it back.
 func SecondDelete(ctx workflow.Context, in models.SecondDelete) (models.Outcome, error) {
 	if in.Replicas != nil {
-		patiently := workflow.WithScheduleToCloseTimeout(durably(ctx), replicaPatience)
+		patiently := workflow.WithScheduleToCloseTimeout(durably(ctx), in.ReplicaWait.Std())
 		if err := workflow.ExecuteActivity(patiently, models.AwaitReplicasActivity, *in.Replicas).Get(ctx, nil); err != nil {
 			// It can serve the old rows for as long as it is behind; one sweep will follow it.
 			if err := workflow.ExecuteActivity(durably(ctx), models.OweLateSweepsActivity, in.Batch.Models()).Get(ctx, nil); err != nil {

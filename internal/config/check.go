@@ -49,7 +49,7 @@ func (c *Config) check(problems *models.Problems) {
 		{"mysql.query_timeout", int64(c.MySQL.QueryTimeout)}, {"mysql.connections", int64(c.MySQL.Connections)},
 		{"limits.value_size", int64(c.Limits.ValueSize)}, {"limits.members", int64(c.Limits.Members)},
 		{"limits.lookup_keys", int64(c.Limits.LookupKeys)}, {"jobs.rate_limit", int64(c.Jobs.RateLimit)},
-		{"proof.interval", int64(c.Proof.Interval)},
+		{"mysql.replica_wait", int64(c.MySQL.ReplicaWait)}, {"proof.interval", int64(c.Proof.Interval)},
 	} {
 		if field.value <= 0 {
 			problems.Add(field.path, "must be more than zero")

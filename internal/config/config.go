@@ -39,6 +39,7 @@ type MySQL struct {
 	URL          URL             `yaml:"url"`
 	Replicas     []URL           `yaml:"replicas"`
 	TLS          *TLS            `yaml:"tls"`
+	ReplicaWait  models.Duration `yaml:"replica_wait"`
 	QueryTimeout models.Duration `yaml:"query_timeout"`
 	Connections  int             `yaml:"connections"`
 }
@@ -131,7 +132,7 @@ func readFile(file string) ([]byte, error) {
 
 func defaults(file string) *Config {
 	return &Config{
-		MySQL:    MySQL{QueryTimeout: models.Duration(30 * time.Second), Connections: 16},
+		MySQL:    MySQL{ReplicaWait: models.Duration(time.Minute), QueryTimeout: models.Duration(30 * time.Second), Connections: 16},
 		Temporal: Temporal{WorkflowsPerSecond: 20},
 		API:      API{Listen: "127.0.0.1:8080"},
 		DataDir:  Path(filepath.Join(filepath.Dir(file), ".unstale")),

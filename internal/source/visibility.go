@@ -101,6 +101,9 @@ func newReplica(e Endpoint) replica {
 // HasReplicas reports whether any is listed.
 func (s *Source) HasReplicas() bool { return len(s.replicas) > 0 }
 
+// ReplicaWait is how long a second delete waits for them.
+func (s *Source) ReplicaWait() models.Duration { return s.settings.ReplicaWait }
+
 // ReplicasHave returns nil if every listed replica has reached the barrier. It may wait a second
 // for each, and then names the one that has not.
 func (s *Source) ReplicasHave(ctx context.Context, b models.Barrier) error {

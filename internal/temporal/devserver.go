@@ -25,8 +25,10 @@ import (
 type DevServer struct {
 	Address, UI string
 
+	// Args are those of the temporal command.
+	Args []string
+
 	binary, dir, namespace string
-	args                   []string
 }
 
 // FindBinary finds the temporal command: where the config says, on the PATH, or among the servers
@@ -59,7 +61,7 @@ func NewDevServer(settings config.Dev, dir, namespace string) (*DevServer, error
 		return nil, fmt.Errorf("temporal.dev.ui_port: %w", err)
 	}
 	d := &DevServer{Address: process.Loopback(port), UI: "http://" + process.Loopback(uiPort), binary: binary, dir: dir, namespace: namespace}
-	d.args = []string{
+	d.Args = []string{
 		"server", "start-dev", "--ip", "127.0.0.1", "--port", strconv.Itoa(port), "--ui-port", strconv.Itoa(uiPort),
 		"--db-filename", filepath.Join(dir, "temporal.db"), "--namespace", namespace, "--log-level", "error",
 		// These more than double its rate. A power cut may lose its last workflows, which the
@@ -68,7 +70,7 @@ func NewDevServer(settings config.Dev, dir, namespace string) (*DevServer, error
 		"--dynamic-config-value", "history.hostLevelCacheMaxSize=500",
 	}
 	for _, a := range attributes {
-		d.args = append(d.args, "--search-attribute", a[0]+"="+a[1])
+		d.Args = append(d.Args, "--search-attribute", a[0]+"="+a[1])
 	}
 	return d, nil
 }
@@ -77,7 +79,7 @@ func (d *DevServer) logFile() string { return filepath.Join(d.dir, "temporal.log
 
 // Start runs the server once, and returns when it answers.
 func (d *DevServer) Start(ctx context.Context) (*process.Child, error) {
-	child, err := process.Start(d.logFile(), d.binary, d.args...)
+	child, err := process.Start(d.logFile(), d.binary, d.Args...)
 	if err != nil {
 		return nil, fmt.Errorf("start the Temporal dev server: %w", err)
 	}

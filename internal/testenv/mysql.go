@@ -71,7 +71,7 @@ func mysqld(t T) (program string, args []string) {
 		args = append(args, "--user=root")
 	}
 	if MariaDB() {
-		return Program(t, Flavor, "mariadbd"), append(args, "--innodb-log-file-size=16M", "--basedir="+filepath.Join(Root(), ".servers", Flavor, "usr"))
+		return Program(t, Flavor, "mariadbd"), append(args, "--innodb-log-file-size=16M")
 	}
 	return Program(t, Flavor, "mysqld"), args
 }
@@ -91,7 +91,8 @@ func blankData(t T) string {
 	init := filepath.Join(t.TempDir(), "init.sql")
 	Check(t, os.WriteFile(init, []byte("CREATE USER root@'127.0.0.1';\nGRANT ALL ON *.* TO root@'127.0.0.1' WITH GRANT OPTION;\n"), 0o644))
 	if MariaDB() {
-		program, args = Program(t, Flavor, "mariadb-install-db"), append(args, "--auth-root-authentication-method=normal", "--skip-test-db")
+		program, _ = filepath.EvalSymlinks(Program(t, Flavor, "mariadb-install-db")) // it finds its files by its own path
+		args = append(args, "--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve")
 	} else {
 		args = append(args, "--initialize-insecure", "--init-file="+init)
 	}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -145,5 +147,26 @@ func (c *Cluster) AwaitHealthy(t T) {
 			}
 			return nil
 		})
+	}
+}
+
+// MoveSlot moves a key's slot from the primary that has it to the next, as redis-cli reshards.
+func (c *Cluster) MoveSlot(t T, key string) {
+	t.Helper()
+	ctx := context.Background()
+	slot := int(c.Client.ClusterKeySlot(ctx, key).Val())
+	owner := slices.IndexFunc(c.Nodes, func(n *Redis) bool { return n.Client.Exists(ctx, key).Err() == nil })
+	from, to := c.Nodes[owner], c.Nodes[(owner+1)%3]
+	set := func(on *Redis, state string, node *Redis) {
+		Check(t, on.Client.Do(ctx, "cluster", "setslot", slot, state, node.Client.ClusterMyID(ctx).Val()).Err())
+	}
+	set(to, "importing", from)
+	set(from, "migrating", to)
+	for keys := from.Client.ClusterGetKeysInSlot(ctx, slot, 1).Val(); len(keys) > 0; keys = from.Client.ClusterGetKeysInSlot(ctx, slot, 1).Val() {
+		Check(t, from.Client.Migrate(ctx, "127.0.0.1", strconv.Itoa(to.Port), keys[0], 0, 5*time.Second).Err())
+		time.Sleep(100 * time.Millisecond) // commands meet the slot while it is in both places
+	}
+	for _, node := range append([]*Redis{to}, c.Nodes[:3]...) {
+		set(node, "node", to)
 	}
 }

@@ -19,12 +19,13 @@ type Temporal struct {
 }
 
 // StartTemporal starts an empty server.
-func StartTemporal(t T) *Temporal {
+func StartTemporal(t T, args ...string) *Temporal {
 	t.Helper()
 	s := &Temporal{}
 	s.init(t)
 	dev, err := temporal.NewDevServer(config.Dev{Binary: config.Path(Program(t, "default", "temporal")), Port: s.Port}, s.Dir, client.DefaultNamespace)
 	Check(t, err)
+	dev.Args = append(dev.Args, args...)
 	s.start = func() (*process.Child, error) { return dev.Start(context.Background()) }
 	s.ready = func(context.Context) error { return nil }
 	s.Start()
