@@ -1,0 +1,93 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/unstale/unstale/internal/cache"
+)
+
+// bypass answers wants from the primary, and caches nothing.
+func (c *Cache[K, V]) bypass(ctx context.Context, wants []*want[K, V]) error {
+	if len(wants) == 0 {
+		return nil
+	}
+	c.counts.bypasses.Add(uint64(len(wants)))
+	return c.load(ctx, wants, c.options.Load)
+}
+
+// fill answers wants that the caller has claimed, and caches those whose claims still stand.
+func (c *Cache[K, V]) fill(ctx context.Context, wants []*want[K, V]) error {
+	if len(wants) == 0 {
+		return nil
+	}
+	c.counts.misses.Add(uint64(len(wants)))
+	unfilled := make(map[string]cache.Claim, len(wants))
+	for _, w := range wants {
+		unfilled[w.key] = w.claim
+	}
+	defer func() { // also if the loader panics, or the caller has left
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		c.redisFailed(ctx, c.reader.Release(ctx, slices.Collect(maps.Values(unfilled))))
+	}()
+	if err := c.load(ctx, wants, c.loadForFill); err != nil {
+		return err
+	}
+	byTTL := map[time.Duration][]cache.Fill{}
+	for _, w := range wants {
+		ttl := c.options.TTL
+		if !w.found {
+			ttl = c.options.MissingTTL
+		}
+		if f, err := c.codec.encode(w.claim, w.row); err != nil {
+			c.survive(fmt.Errorf("encode %s: %w", w.key, err))
+		} else {
+			byTTL[ttl] = append(byTTL[ttl], f)
+		}
+	}
+	for ttl, fills := range byTTL {
+		results, err := c.reader.Fill(ctx, fills, ttl)
+		c.redisFailed(ctx, err)
+		for i, result := range results {
+			if delete(unfilled, fills[i].Key); result != cache.Published {
+				c.counts.refusals.Add(1)
+			}
+		}
+	}
+	return nil
+}
+
+// load sets each want's row, or else changes none.
+func (c *Cache[K, V]) load(ctx context.Context, wants []*want[K, V], loader Loader[K, V]) error {
+	ctx, cancel := context.WithTimeout(ctx, c.options.LoadTimeout)
+	defer cancel()
+	if err := c.loads.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("wait for a turn to load %s: %w", wants[0].key, err)
+	}
+	defer c.loads.Release(1)
+	ids := make([]K, len(wants))
+	for i, w := range wants {
+		ids[i] = w.id
+	}
+	c.counts.loads.Add(1)
+	values, err := loader(ctx, ids)
+	if err != nil {
+		return fmt.Errorf("load %s: %w", wants[0].key, err)
+	}
+	rows := make(map[string]row[V], len(values))
+	for _, value := range values {
+		key := c.options.Key(c.options.ID(value))
+		if first := rows[key]; first.found && c.options.ID(first.value) != c.options.ID(value) {
+			return fmt.Errorf("load %s: two rows with different ids have this key", key)
+		}
+		rows[key] = row[V]{value, true}
+	}
+	for _, w := range wants {
+		w.row = rows[w.key]
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	// freshnessLife is how long one reading of a model's freshness is used. The service can withdraw it.
+	freshnessLife = 100 * time.Millisecond
+	// redisPause is how long Redis is left alone after it has failed to answer.
+	redisPause = time.Second
+)
+
+// freshness is a reading of the service's: the cache is within MaxStaleness until an instant.
+type freshness struct{ asked, until instant }
+
+// trust reports whether a read that starts now may use Redis, and until when what it finds there
+// may be served from the process.
+func (c *Cache[K, V]) trust(ctx context.Context) (until instant, trusted bool) {
+	start := now()
+	if c.options.Tier == Strict || start < instant(c.retryAt.Load()) {
+		return 0, false
+	}
+	if until = start + c.options.LocalTTL; c.options.Tier != Bounded {
+		return until, true
+	}
+	f := c.fresh.Load()
+	if f == nil || start-f.asked > freshnessLife {
+		lag, known, err := c.reader.Lag(ctx, c.options.Model)
+		if err != nil {
+			c.redisFailed(ctx, err)
+			return 0, false
+		}
+		if f = (&freshness{asked: start}); known {
+			f.until = start - lag + c.options.MaxStaleness
+		}
+		c.fresh.Store(f)
+	}
+	// A copy in process ends with the freshness that it was read under, so the bound needs no broadcast.
+	return min(until, f.until), start < f.until
+}
+
+// redisFailed notes an error, if there is one. Unless Redis itself sent it, the next reads do not
+// wait for their own timeouts.
+func (c *Cache[K, V]) redisFailed(ctx context.Context, err error) {
+	if err == nil || ctx.Err() != nil {
+		return
+	}
+	if _, answered := errors.AsType[redis.Error](err); !answered {
+		c.retryAt.Store(int64(now() + redisPause))
+	}
+	c.survive(err)
+}
