@@ -2,7 +2,7 @@
 export UNSTALE_MYSQL ?= mysql-9.6
 export UNSTALE_REDIS ?= default
 
-.PHONY: build servers demo test test-extras lint bench
+.PHONY: build servers demo test test-extras lint bench races
 
 build:
 	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
@@ -34,3 +34,6 @@ lint:
 
 bench: build servers
 	go run ./test/bench $(ARGS)
+
+races: servers
+	go run ./test/races
