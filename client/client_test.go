@@ -317,3 +317,45 @@ func TestTheClientCompilesNoneOfTheService(t *testing.T) {
 	require.Contains(t, string(dependencies), "go-redis")
 	require.NotRegexp(t, "temporal|gin-gonic|gorm|go-mysql", string(dependencies))
 }
+
+// onScript calls a function before each round trip that runs a script by its hash.
+type onScript func()
+
+func (onScript) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (onScript) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (before onScript) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, commands []redis.Cmder) error {
+		if commands[0].Name() == "evalsha" {
+			before()
+		}
+		return next(ctx, commands)
+	}
+}
+
+func TestReadersDoNotQueueForAKeyThatKeepsChanging(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sharedRedis())
+	rdb := redis.NewClient(&redis.Options{Addr: f.server.Address()})
+	defer func() { _ = rdb.Close() }()
+	rdb.AddHook(onScript(func() {
+		_, err := f.service().Claim(ctx, []string{f.Key("bob")}, false)
+		require.NoError(t, err)
+	}))
+	c, err := client.New(rdb, f.Options)
+	require.NoError(t, err)
+	f.requireBob(c, 1)
+	require.Equal(t, client.Stats{Bypasses: 1, Loads: 1}, c.Stats())
+}
+
+func TestAFullRedisStillServesWhatItHas(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testenv.StartRedis(t))
+	c := f.cache()
+	f.requireBob(c, 1)
+	require.NoError(t, f.server.Client.ConfigSet(ctx, "maxmemory", "1").Err())
+	_, err := c.Get(ctx, "nobody")
+	require.ErrorIs(t, err, client.ErrNotFound)
+	f.requireBob(c, 1)
+	require.Equal(t, client.Stats{Hits: 1, Misses: 1, Bypasses: 1, Loads: 2, Errors: 1}, c.Stats())
+}

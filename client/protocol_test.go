@@ -28,16 +28,20 @@ type machine struct {
 
 // TestNoInterleavingLeavesAnOldValue has a fixed seed; -rapid.seed tries another.
 func TestNoInterleavingLeavesAnOldValue(t *testing.T) {
-	if flag.Lookup("rapid.seed").Value.String() == "0" {
-		require.NoError(t, flag.Set("rapid.seed", "1"))
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.steps": "100", "rapid.checks": "300"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			require.NoError(t, flag.Set(name, value))
+		}
 	}
-	require.NoError(t, flag.Set("rapid.steps", "100"))
 	eachFormat(t, func(t *testing.T, f *fixture) {
 		rapid.Check(t, func(t *rapid.T) {
 			m := &machine{fixture: f, keys: []string{f.Key("bob")}}
 			m.reader = cache.Reader{Cache: f.service(), Own: f.Format != nil, Lease: time.Hour, RefreshAfter: time.Hour}
 			_, err := m.reader.Delete(ctx, m.keys)
 			require.NoError(t, err)
+			for m.read(t); len(m.steps) > 0; { // most races need an old value
+				m.step(t)
+			}
 			t.Repeat(map[string]func(*rapid.T){
 				"": m.check, "commit": m.commit, "handle": m.handle, "read": m.read, "step": m.step, "step again": m.step, "mishap": m.mishap,
 			})
