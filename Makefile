@@ -5,7 +5,11 @@ export UNSTALE_REDIS ?= default
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := 1
 
+<<<<<<< HEAD
 .PHONY: build servers demo test test-matrix test-extras lint bench
+=======
+.PHONY: build servers demo test test-extras lint bench races
+>>>>>>> client
 
 build:
 	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
@@ -44,3 +48,6 @@ lint:
 
 bench: build servers
 	go run ./test/bench $(ARGS)
+
+races: servers
+	go run ./test/races
