@@ -5,11 +5,7 @@ export UNSTALE_REDIS ?= default
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := 1
 
-<<<<<<< HEAD
-.PHONY: build servers demo test test-matrix test-extras lint bench
-=======
-.PHONY: build servers demo test test-extras lint bench races
->>>>>>> client
+.PHONY: build servers demo test test-matrix test-extras lint bench races
 
 build:
 	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
