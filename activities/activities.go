@@ -90,6 +90,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	r.RegisterActivityWithOptions(a.OweLateSweeps, activity.RegisterOptions{Name: models.OweLateSweepsActivity})
 	r.RegisterActivityWithOptions(a.NextPage, activity.RegisterOptions{Name: models.NextPageActivity})
 	r.RegisterActivityWithOptions(a.HandlePage, activity.RegisterOptions{Name: models.HandlePageActivity})
+	r.RegisterActivityWithOptions(a.PurgeURLs, activity.RegisterOptions{Name: models.PurgeURLsActivity})
 	r.RegisterActivityWithOptions(a.Store.SaveJob, activity.RegisterOptions{Name: models.RecordJobActivity})
 }
 

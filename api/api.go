@@ -46,6 +46,9 @@ type Server struct {
 	Catalog          models.Catalog
 	Reader           Reader
 	Explainer        Explainer
+	Intake           Intake
+	Inboxes          []string
+	NoBinlog         bool
 	Jobs             *jobs.Jobs
 	Store            *store.Store
 	Metrics          *metrics.Metrics
@@ -89,6 +92,7 @@ func (s *Server) Handler() *gin.Engine {
 	s.jobRoutes(r)
 	s.letterRoutes(r)
 	s.switchRoutes(r)
+	s.changeRoutes(router, r)
 	return router
 }
 
@@ -123,7 +127,7 @@ func (s *Server) authorize(c *gin.Context) {
 	if path != "/v1" && !strings.HasPrefix(path, "/v1/") {
 		return
 	}
-	scheme, token, _ := strings.Cut(c.GetHeader("Authorization"), " ")
+	scheme, token, _ := strings.Cut(authorization(c), " ")
 	is := func(secret config.Secret) bool {
 		got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(strings.TrimSpace(string(secret))))
 		return secret != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1

@@ -176,6 +176,9 @@ func (s *Server) planRepair(_ context.Context, r RepairRequest) (models.Task, er
 }
 
 func (s *Server) planReplay(ctx context.Context, r ReplayRequest) (models.Task, error) {
+	if s.NoBinlog {
+		return models.Task{}, invalid("a replay reads the binlog, and sources.binlog is false; reconcile the models instead")
+	}
 	task := r.task()
 	span, err := r.span()
 	if err != nil {

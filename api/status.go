@@ -39,6 +39,8 @@ type Status struct {
 	Switches         models.Switches `json:"switches,omitempty" doc:"Those in force"`
 	Models           []ModelStatus   `json:"models"`
 	Temporal         temporal.Info   `json:"temporal"`
+	Inboxes          []string        `json:"inboxes,omitempty" doc:"The ids of the workflows that take the Temporal signal named change"`
+	PurgesOwed       map[string]int  `json:"purges_owed,omitempty" doc:"Keys whose URLs have yet to be called, by purge entry"`
 }
 
 // Freshness is how far the cache may trail MySQL.
@@ -123,14 +125,15 @@ func (s *Server) Status(ctx context.Context) Status {
 	status := Status{
 		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
 		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
-		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal,
+		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal, Inboxes: s.Inboxes,
 	}
 	if age := time.Since(report.FreshAt); !report.FreshAt.IsZero() && age > lagLimit {
 		status.Problems = append(status.Problems, fmt.Sprintf("the cache is %s behind", age.Truncate(time.Second)))
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so does the next line
+	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so do the next lines
+	status.PurgesOwed, _ = s.Store.CountPurges(ctx)
 	counts, err := s.Store.Counts(ctx)
 	if err != nil {
 		status.Problems = append(status.Problems, err.Error())

@@ -20,6 +20,8 @@ type Model struct {
 	Triggers []*Trigger
 	// Views are those that the model's SQL reads.
 	Views []TableName
+	// Purgers are the purge entries, in their order.
+	Purgers []*Purger
 
 	hashed      sync.Once
 	fingerprint string

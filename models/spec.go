@@ -44,6 +44,7 @@ type Spec struct {
 	RateLimit     int               `yaml:"rate_limit"`
 	Compare       map[string]string `yaml:"compare"`
 	Reconcile     Schedule          `yaml:"reconcile"`
+	Purge         []Purge           `yaml:"purge" json:"-"`
 }
 
 // Watch is another table whose changes dirty a model's keys.
@@ -61,7 +62,7 @@ type traits struct {
 }
 
 var (
-	commonFields = []string{"table", "key", "strategy", "changed", "watch", "min_interval", "tenant_column", "rate_limit", "reconcile"}
+	commonFields = []string{"table", "key", "strategy", "changed", "watch", "min_interval", "tenant_column", "rate_limit", "reconcile", "purge"}
 
 	strategies = map[Strategy]traits{
 		Invalidate: {false, nil, []string{"second_delete", "compare"}},

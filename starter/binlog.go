@@ -12,6 +12,9 @@ import (
 // begin puts the reader at the checkpoint. A first run starts at the end of the log, and saves that
 // before it calls itself ready.
 func (s *starter) begin(ctx context.Context) error {
+	if !s.Sources.Binlog {
+		return nil
+	}
 	if s.lease.State.Checkpoint == nil {
 		start, err := binlog.Begin(ctx, s.Source)
 		if err != nil {
@@ -39,6 +42,10 @@ func (s *starter) jump(ctx context.Context, to models.Position, reason string) e
 
 // tail reads the binlog into the queue, and reconnects for ever.
 func (s *starter) tail(ctx context.Context) {
+	if !s.Sources.Binlog {
+		s.withoutLog(ctx)
+		return
+	}
 	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: s.policy}
 	var lost error
 	for pause := time.Duration(0); sleep(ctx, pause) == nil; {

@@ -85,8 +85,9 @@ func (s *starter) deleteOnly(ctx context.Context) {
 		})
 	}
 	flights.Go(func() { deletes.dispatch(ctx) })
+	flights.Go(func() { s.deleteQueued(ctx, deletes) })
 	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: s.policy}
-	for ctx.Err() == nil {
+	for s.Sources.Binlog && ctx.Err() == nil {
 		err := reader.Read(ctx, from.Position(), func(tx *binlog.Transaction) error {
 			from = tx.End
 			_, err := deletes.addLogged(ctx, tx)

@@ -133,6 +133,9 @@ func (p *progress) advance(at place, l *ledger, catalog models.Catalog) map[stri
 
 // measure finds how much of the log is unread and, once a minute, how long it will be kept.
 func (s *starter) measure(ctx context.Context, end models.Position) {
+	if !s.Sources.Binlog {
+		return
+	}
 	p, at := &s.progress, s.queue.place().end.Place()
 	unread, retention := end.Offset-min(at.Offset, end.Offset), p.retention
 	due := time.Since(p.retentionAsked) > time.Minute

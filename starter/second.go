@@ -15,6 +15,9 @@ func (s *starter) followUp(ctx context.Context, dirty models.Dirty, t ticket) er
 		if m == nil || len(keys) == 0 {
 			continue
 		}
+		if err := s.owePurges(ctx, m, models.Dirty{scope: keys}, t); err != nil {
+			return err
+		}
 		if part := (models.Dirty{scope: keys}); s.needsSecondDelete(m) {
 			if err := s.deleteAgain(ctx, m, scope, part, t); err != nil {
 				return err

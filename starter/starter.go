@@ -19,6 +19,7 @@ import (
 
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/metrics"
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
@@ -29,6 +30,8 @@ import (
 type Deps struct {
 	Instance string
 	Budget   config.Budget
+	Sources  config.Sources
+	Intake   *intake.Intake
 	Catalog  models.Catalog
 	Source   *source.Source
 	Cache    *cache.Cache
@@ -58,6 +61,7 @@ type starter struct {
 	early       earlyDeletes
 	debts       debts
 	relay       relay
+	signals     signals
 	progress    progress
 	launcher    launcher
 	troubles    troubles
@@ -84,6 +88,7 @@ func newStarter(deps *Deps, lease *store.Lease) *starter {
 	s.queue = newQueue(&s.ledger, deps.Budget, func(b *batch) { s.workers.Go(func() { s.fly(s.work, b) }) })
 	s.progress.restore(lease.State.Report, deps.Catalog)
 	s.relay.turn = semaphore.NewWeighted(1)
+	s.signals.outbox = semaphore.NewWeighted(1)
 	s.shards.known = lease.State.Shards
 	s.troubles.log = deps.Log
 	s.troubles.set(readingLog, errStarting)
@@ -102,7 +107,7 @@ func (s *starter) serve(ctx context.Context) error {
 		}
 		s.workers.Go(func() { s.queue.dispatch(work) })
 		var loops sync.WaitGroup
-		for _, loop := range append([]func(context.Context){s.tail, s.relayQueued, s.sample, s.deleteEarly, s.sweep, s.watchTemporal}, s.Duties...) {
+		for _, loop := range append([]func(context.Context){s.tail, s.relayQueued, s.sample, s.deleteEarly, s.sweep, s.watchTemporal, s.relayOutbox, s.releaseWaiting, s.purge}, s.Duties...) {
 			loops.Go(func() { loop(reading) })
 		}
 		loops.Wait()

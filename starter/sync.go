@@ -20,7 +20,10 @@ type goal struct {
 // setGoal finds the end of each source.
 func (s *starter) setGoal(ctx context.Context) (g goal, err error) {
 	g.asked, g.at = s.Store.Board().State.SyncAsked, time.Now()
-	if err := s.note(ctx, savingState, s.drainQueued(ctx)); err != nil {
+	if err := s.coverSignals(ctx, &g); err != nil {
+		return g, err
+	}
+	if err := s.note(ctx, savingState, s.drainQueued(ctx)); err != nil || !s.Sources.Binlog {
 		return g, err
 	}
 	g.end, err = s.Source.End(ctx)
@@ -62,7 +65,7 @@ func (s *starter) sync(ctx context.Context, model string) (blockers []string) {
 	if left := s.ledger.await(ctx, 0, func(h *hold) bool { return h == s.debts.hold }); len(left) > 0 {
 		return left
 	}
-	g, err := s.setGoal(ctx)
+	g, err := s.setWholeGoal(ctx)
 	if err != nil {
 		return []string{err.Error()}
 	}

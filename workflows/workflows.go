@@ -21,6 +21,8 @@ func Register(r Registry) {
 	r.RegisterWorkflowWithOptions(ApplyChanges, workflow.RegisterOptions{Name: models.ApplyWorkflow})
 	r.RegisterWorkflowWithOptions(SecondDelete, workflow.RegisterOptions{Name: models.SecondDeleteWorkflow})
 	r.RegisterWorkflowWithOptions(Aggregate, workflow.RegisterOptions{Name: models.AggregateWorkflow})
+	r.RegisterWorkflowWithOptions(Inbox, workflow.RegisterOptions{Name: models.InboxWorkflow})
+	r.RegisterWorkflowWithOptions(PurgeURLs, workflow.RegisterOptions{Name: models.PurgeURLsWorkflow})
 	for _, name := range models.JobWorkflows {
 		r.RegisterWorkflowWithOptions(Job, workflow.RegisterOptions{Name: name})
 	}

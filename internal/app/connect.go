@@ -10,7 +10,6 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/metrics"
@@ -71,8 +70,7 @@ func (s *Servers) connectMySQL(ctx context.Context) {
 		return
 	}
 	s.closers = append(s.closers, s.Source.Close)
-	s.Source.CheckLog(ctx, &s.Problems)
-	binlog.Check(ctx, s.Source, &s.Problems)
+	s.checkSources(ctx)
 	s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems)
 }
 

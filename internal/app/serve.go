@@ -16,14 +16,17 @@ import (
 	"sync"
 	"time"
 
+	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/unstale/unstale/activities"
 	"github.com/unstale/unstale/api"
 	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/jobs"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
+	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/starter"
 	"github.com/unstale/unstale/workflows"
 )
@@ -117,16 +120,18 @@ func (s *Service) Run(ctx context.Context) error {
 	parts.Go(func() { _ = s.store.Watch(background, s.log) })
 	parts.Go(func() { s.saveCounts(background) })
 	if s.has(Worker) {
-		w, err := s.startWorker(acts)
+		w, err := s.startWorker(acts, node.Intake)
 		if err != nil {
 			return err
 		}
 		defer w.Stop()
 	}
 	server := &api.Server{
-		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: node, Explainer: acts,
+		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: reader{node, s.inboxes()}, Explainer: acts,
 		Jobs: manager, Store: s.store, Metrics: s.metrics, Temporal: info, Log: s.log,
+		Intake: node.Intake, Inboxes: s.inboxes().IDs(), NoBinlog: !s.Config.Sources.Binlog,
 	}
+	s.openInboxes(ctx)
 	defer s.listen(server)()
 	if !s.has(Starter) {
 		<-ctx.Done()
@@ -146,22 +151,24 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 	node.Deps = starter.Deps{
 		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond,
 		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
-		Discard: acts.Discard, Sweep: manager.Sweep,
+		Discard: acts.Discard, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
 		Duties: []func(context.Context){
 			func(ctx context.Context) { s.prove(ctx, acts) },
 			func(ctx context.Context) { s.keepHouse(ctx, manager, former) },
+			s.keepInboxes,
 		},
 	}
 	return node, acts, manager
 }
 
-func (s *Service) startWorker(acts *activities.Activities) (worker.Worker, error) {
+func (s *Service) startWorker(acts *activities.Activities, signals *intake.Intake) (worker.Worker, error) {
 	w := worker.New(s.temporal, s.store.Deployment.TaskQueue(), worker.Options{
 		WorkerStopTimeout: 2 * time.Second, DeadlockDetectionTimeout: 10 * time.Second,
 		MaxConcurrentActivityExecutionSize: 100, MaxHeartbeatThrottleInterval: time.Second,
 	})
 	workflows.Register(w)
 	acts.Register(w)
+	w.RegisterActivityWithOptions(signals.TakeSignals, activity.RegisterOptions{Name: models.TakeSignalsActivity})
 	if err := w.Start(); err != nil {
 		return nil, fmt.Errorf("start the Temporal worker: %w", err)
 	}

@@ -60,6 +60,7 @@ func (c *Config) check(problems *models.Problems) {
 			add(field.path, "must be more than zero")
 		}
 	}
+	c.Sources.check(problems)
 	if len(c.Models) == 0 {
 		add("models", "there is no model; add one with a table, a key and a strategy")
 	}

@@ -24,6 +24,7 @@ type Config struct {
 	State    State    `yaml:"state"`
 	API      API      `yaml:"api"`
 	DataDir  Path     `yaml:"data_dir"`
+	Sources  Sources  `yaml:"sources"`
 	Limits   Limits   `yaml:"limits"`
 	Jobs     Jobs     `yaml:"jobs"`
 	Proof    Proof    `yaml:"proof"`
@@ -134,6 +135,7 @@ func defaults(file string) *Config {
 		Temporal: Temporal{WorkflowsPerSecond: 20},
 		API:      API{Listen: "127.0.0.1:8080"},
 		DataDir:  Path(filepath.Join(filepath.Dir(file), ".unstale")),
+		Sources:  defaultSources,
 		Limits:   Limits{ValueSize: 4 << 20, Members: 1_000_000, LookupKeys: 10_000},
 		Jobs:     Jobs{RateLimit: 10_000},
 		Proof:    Proof{Interval: models.Duration(10 * time.Second), Keys: 20},

@@ -66,7 +66,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, path string) {
 		} else if !on { // "tls: true" is a section of defaults
 			into.SetZero()
 		}
-	case kind == reflect.Struct && !isText:
+	case kind == reflect.Struct && !isText, n.Kind == yaml.MappingNode && into.Type() == reflect.TypeFor[models.Purge]():
 		d.decodeFields(n, into, path)
 	case kind == reflect.Map:
 		into.Set(reflect.MakeMap(into.Type()))

@@ -22,7 +22,7 @@ func (s *Source) Compile(ctx context.Context, specs []models.Spec, problems *mod
 	for _, spec := range specs {
 		c := compiler{source: s, all: all, model: &models.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
 		// Each stage builds on those before it.
-		for _, stage := range []func(context.Context){c.bindTable, c.bindWatches, c.bindSQL} {
+		for _, stage := range []func(context.Context){c.bindTable, c.bindWatches, c.bindSQL, c.bindPurges} {
 			if !c.problems.Fatal() {
 				stage(ctx)
 			}
@@ -185,6 +185,8 @@ func (c *compiler) bindWatches(ctx context.Context) {
 		}
 	}
 }
+
+func (c *compiler) bindPurges(context.Context) { c.model.BindPurges(&c.problems) }
 
 // sameColumns checks that columns can render a key just as its own table's do.
 func sameColumns(key *models.Template, columns []models.Column) error {

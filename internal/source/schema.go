@@ -111,7 +111,7 @@ func (s *Source) Table(ctx context.Context, name models.TableName) (*models.Tabl
 	}
 	t := &models.Table{TableName: name}
 	for _, row := range answers[0] {
-		column, collation := models.Column{Name: row[0], Kind: kindOf(row[1])}, row[3]
+		column, collation := models.Column{Name: row[0], Kind: kindOf(row[1]), Type: row[2]}, row[3]
 		column.IgnoresCase = strings.HasSuffix(collation, "_ci")
 		if row[1] == "enum" {
 			for _, label := range enumLabel.FindAllStringSubmatch(row[2], -1) {

@@ -14,7 +14,8 @@ import (
 var migrations = []func(*gorm.DB) error{
 	func(db *gorm.DB) error {
 		return db.AutoMigrate(&models.State{}, &models.Shape{}, &models.Sweep{}, &models.Queued{},
-			&models.DeadLetter{}, &models.Job{}, &models.Switch{}, &models.Tally{})
+			&models.DeadLetter{}, &models.Job{}, &models.Switch{}, &models.Tally{},
+			&models.SignalID{}, &models.Waiting{}, &models.Reject{}, &models.OwedPurge{})
 	},
 }
 

@@ -1,0 +1,70 @@
+package app
+
+import (
+	"context"
+	"time"
+
+	"github.com/unstale/unstale/internal/binlog"
+	"github.com/unstale/unstale/internal/intake"
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/starter"
+)
+
+// checkSources checks what the sources that are on need of MySQL, and nothing else.
+func (s *Servers) checkSources(ctx context.Context) {
+	if s.Config.Sources.Binlog {
+		s.Source.CheckLog(ctx, &s.Problems)
+		binlog.Check(ctx, s.Source, &s.Problems)
+	} else if s.Source.HasReplicas() && !s.Source.Server().GTIDs {
+		s.Problems.Add("mysql.replicas", "with sources.binlog off, only GTIDs tell when a replica has a change; turn gtid_mode on, or remove the list and raise second_delete")
+	}
+	if s.Config.Sources.Outbox {
+		s.Source.CheckOutbox(ctx, &s.Problems)
+	}
+}
+
+func (s *Service) newIntake() *intake.Intake {
+	return &intake.Intake{
+		Catalog: s.Catalog, Source: s.Source, Store: s.store, Metrics: s.metrics, Log: s.log, VersionWait: s.Config.Sources.VersionWait.Std(),
+	}
+}
+
+func (s *Service) inboxes() intake.Inboxes {
+	return intake.Inboxes{Temporal: s.temporal, Deployment: s.store.Deployment, Count: s.Config.Sources.Inboxes}
+}
+
+// keepInboxes starts an inbox again if it was terminated, or if Temporal has lost its data.
+func (s *Service) keepInboxes(ctx context.Context) {
+	every(ctx, 10*time.Second, func() { s.openInboxes(ctx) })
+}
+
+func (s *Service) openInboxes(ctx context.Context) {
+	opening, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if err := s.inboxes().Open(opening); err != nil && ctx.Err() == nil {
+		s.log.Warn("cannot open the inboxes", "error", err)
+	}
+}
+
+// A reader is a node whose syncs also cover the signals that are still in the inboxes.
+type reader struct {
+	*starter.Node
+	inboxes intake.Inboxes
+}
+
+// Sync implements api.Reader.
+func (r reader) Sync(ctx context.Context, model string) error {
+	for {
+		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+		unflushed := r.inboxes.Flush(brief)
+		cancel()
+		if unflushed != nil && ctx.Err() != nil {
+			return append(models.Blocked{unflushed.Error()}, r.Report().Blockers...)
+		}
+		// The node is asked even if an inbox has not answered, because it knows more of why.
+		if err := r.Node.Sync(ctx, model); err != nil || unflushed == nil {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}

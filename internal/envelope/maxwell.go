@@ -1,0 +1,18 @@
+package envelope
+
+import "cmp"
+
+func readMaxwell(o object) (Change, error) {
+	c := Change{Schema: o.text("database"), Table: o.text("table"), GTID: o.text("gtid"), Streamed: true}
+	switch kind := o.text("type"); {
+	case o.has("sql"):
+		c.Op, c.SQL = Statement, o.text("sql")
+		return c, nil
+	case kind == "bootstrap-start" || kind == "bootstrap-complete" || kind == "heartbeat":
+		return c, nil
+	}
+	var dataErr, oldErr error
+	c.After, dataErr = o.image("data", maxwell)
+	c.Before, oldErr = o.image("old", maxwell)
+	return c, cmp.Or(dataErr, oldErr, c.setOp(o.text("type")))
+}

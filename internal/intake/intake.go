@@ -1,0 +1,139 @@
+// Package intake is the one way in for services' change signals. It reduces them to dirty keys,
+// and makes those durable in the store, where the starter's relay finds them.
+package intake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unstale/unstale/internal/envelope"
+	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/models"
+)
+
+// Intake takes signals. It is safe for concurrent use.
+type Intake struct {
+	Catalog models.Catalog
+	Source  *source.Source
+	Store   *store.Store
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
+	// VersionWait is how long a signal may wait for its version.
+	VersionWait time.Duration
+
+	tables tables
+	groups groups
+}
+
+// parallel bounds one caller's lookups at a time.
+const parallel = 4
+
+// Accept returns once every change in body is durable. After a models.Invalid, none is.
+func (in *Intake) Accept(ctx context.Context, body []byte) (models.Receipt, error) {
+	signals, receipt, err := in.read(ctx, body)
+	if errors.As(err, new(models.Invalid)) {
+		in.count("rejected", 1)
+	}
+	if err == nil {
+		err = in.commit(ctx, signals)
+	}
+	if err != nil {
+		return models.Receipt{}, err
+	}
+	for _, signal := range signals {
+		if signal.Duplicate {
+			receipt.Duplicates = append(receipt.Duplicates, signal.ID)
+		} else if receipt.Accepted++; signal.Waiting != nil {
+			receipt.Waiting++
+		}
+	}
+	return receipt, nil
+}
+
+// AcceptEach is Accept for bodies whose senders are gone. One that is invalid holds up no other:
+// it is recorded as a reject, under the name that subject gives it, and returned as a refusal.
+func (in *Intake) AcceptEach(ctx context.Context, kind string, bodies [][]byte, subject func(int) string) (refusals []error, err error) {
+	signals, refusals := make([][]*models.Signal, len(bodies)), make([]error, len(bodies))
+	err = each(ctx, len(bodies), func(ctx context.Context, i int) (err error) {
+		if signals[i], _, err = in.read(ctx, bodies[i]); errors.As(err, new(models.Invalid)) {
+			refusals[i], err = err, nil
+		}
+		return err
+	})
+	if err == nil {
+		err = in.commit(ctx, slices.Concat(signals...))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var rejects []models.Reject
+	for i, refusal := range refusals {
+		if refusal != nil {
+			rejects = append(rejects, models.Reject{Kind: kind, Subject: subject(i), Cause: refusal.Error()})
+		}
+	}
+	if in.count("rejected", len(rejects)); len(rejects) > 0 {
+		in.Log.Error("signals were rejected; GET /v1/rejects lists them", "count", len(rejects), "first", rejects[0].Subject, "cause", rejects[0].Cause)
+	}
+	return refusals, in.Store.AddRejects(ctx, rejects)
+}
+
+// read reduces a body to signals. The receipt lacks what only the store can tell.
+func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Signal, receipt models.Receipt, err error) {
+	changes, err := envelope.Parse(body)
+	if err != nil {
+		return nil, receipt, err
+	}
+	all, notes := make([]*models.Signal, len(changes)), make([]string, len(changes))
+	err = each(ctx, len(changes), func(ctx context.Context, i int) (err error) {
+		if all[i], notes[i], err = in.reduce(ctx, changes[i]); err != nil {
+			return fmt.Errorf("change %d: %w", i+1, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, receipt, err
+	}
+	signals = slices.DeleteFunc(all, func(s *models.Signal) bool { return s == nil })
+	for _, signal := range signals {
+		for _, hit := range signal.Hits {
+			if isSweep(hit) && !slices.Contains(receipt.Unkeyed, hit.Scope.Model) {
+				receipt.Unkeyed = append(receipt.Unkeyed, hit.Scope.Model)
+			}
+		}
+	}
+	slices.Sort(notes)
+	receipt.Ignored, receipt.Notes = len(changes)-len(signals), slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
+	in.count("ignored", receipt.Ignored)
+	return signals, receipt, in.admit(ctx, signals)
+}
+
+func isSweep(hit models.Hit) bool { return hit.Scope.Reach == models.Whole }
+
+func (in *Intake) count(result string, n int) {
+	in.Metrics.Signals.WithLabelValues(result).Add(float64(n))
+}
+
+func each(ctx context.Context, n int, do func(context.Context, int) error) error {
+	if n == 1 {
+		return do(ctx, 0)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallel)
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	stopped := ctx.Err()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return stopped
+}

@@ -1,0 +1,209 @@
+package intake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unstale/unstale/internal/envelope"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/sqltext"
+	"github.com/unstale/unstale/models"
+)
+
+// reduce turns a change into its keys, or into nil if it concerns no model. The note is for its sender.
+func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models.Signal, note string, err error) {
+	policy, schema := in.Store.Board().Switches.Policy, cmp.Or(c.Schema, in.Source.Endpoint.Database)
+	if c.Op == envelope.Nothing {
+		return nil, "", nil
+	}
+	if err := in.awaitVisible(ctx, c.GTID); err != nil {
+		return nil, "", err
+	}
+	if c.Op == envelope.Statement {
+		in.forget()
+		if hits := in.Catalog.Sweeps(sqltext.ParseEffect(c.SQL, schema).Affects, "a signal told of a statement that may have changed its rows", policy); len(hits) > 0 {
+			signal = &models.Signal{Hits: hits}
+		}
+		return signal, "", nil
+	}
+	t, err := in.table(ctx, models.ParseTableName(c.Table, schema))
+	switch {
+	case err != nil || t == nil && c.Streamed:
+		return nil, "", err
+	case t == nil:
+		return nil, "", models.Invalid("no model reads this table: " + models.Unknown("table", c.Table, in.watchedNames()))
+	}
+	signal = &models.Signal{ID: c.ID, Table: t.TableName}
+	if c.Op == envelope.Truncate {
+		signal.Hits = t.projection.AppendSweeps(nil, "a signal said that any row of "+t.String()+" may have changed", policy)
+		return signal, "", nil
+	}
+	if err := t.nameKey(&c); err != nil {
+		return nil, "", err
+	}
+	note, err = in.project(ctx, t, c, signal)
+	return signal, note, err
+}
+
+var oneGTID = regexp.MustCompile(`^[0-9a-f-]{36}:[1-9]\d{0,17}$`)
+
+// awaitVisible waits for a commit that a stream has read from this server's binlog, where it shows
+// before other connections can see it.
+func (in *Intake) awaitVisible(ctx context.Context, gtid string) error {
+	if server := in.Source.Server(); !server.GTIDs || !strings.HasPrefix(gtid, server.Identity) || !oneGTID.MatchString(gtid) {
+		return nil
+	}
+	if _, err := in.Source.AwaitVisible(ctx, gtid); err != nil {
+		return fmt.Errorf("transaction %s: %w", gtid, err)
+	}
+	return nil
+}
+
+// nameKey moves a primary key that came without names into the change's image.
+func (t *table) nameKey(c *envelope.Change) error {
+	if len(c.PK) == 0 {
+		return nil
+	}
+	if len(t.Indexes) == 0 || !t.Indexes[0].Unique || len(t.Indexes[0].Columns) != len(c.PK) {
+		return models.Invalid(fmt.Sprintf(`"pk" does not fit the primary key of %s; give it as an object of columns and their values`, t))
+	}
+	image, into := envelope.Image{}, &c.After
+	if c.Op == envelope.Delete {
+		into = &c.Before
+	}
+	for i, column := range t.Indexes[0].Columns {
+		image[strings.ToLower(column)] = c.PK[i]
+	}
+	maps.Copy(image, *into)
+	*into = image
+	return nil
+}
+
+// project finds a change's keys, with the help of its row where the change alone cannot.
+func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, signal *models.Signal) (note string, err error) {
+	deletes, image := c.Op == envelope.Delete, c.After
+	if deletes {
+		image = c.Before
+	}
+	given, policy := t.values(image), in.Store.Board().Switches.Policy
+	id, identified := t.identify(image)
+	var version models.Value
+	if t.versioned && identified {
+		version = c.Version.Value(t.columns[len(t.columns)-1])
+	}
+	waits := version.Presence == models.Present
+	if c.Version.Given() && !waits {
+		note = fmt.Sprintf("a version was not waited for: that takes a model of %s with a version_column, a value of its type, and the row's primary key", t)
+	}
+	var row []models.Value
+	if identified && (waits || !deletes && t.needsRow(given, c.Streamed)) {
+		if row, err = in.find(ctx, id, t); err != nil {
+			return "", err
+		}
+	}
+	if deletes {
+		signal.Hits = t.hits(nil, models.ChangeEvent{Before: given}, policy)
+	} else {
+		signal.Hits = t.written(c, given, row, policy)
+	}
+	if !waits || t.reached(row, version.Text, deletes) {
+		return note, nil
+	}
+	// A row that is not there yet may still name the keys that the signal could not.
+	known, unkeyed := models.Dirty{}, models.Dirty{}
+	for _, hit := range signal.Hits {
+		if isSweep(hit) && row == nil && len(c.Before) == 0 {
+			unkeyed.Add(hit)
+		} else {
+			known.Add(hit)
+		}
+	}
+	signal.Hits = slices.DeleteFunc(signal.Hits, func(hit models.Hit) bool { return unkeyed[hit.Scope] != nil })
+	signal.Waiting = &models.Waiting{
+		Row: id, Version: version.Text, Deletes: deletes, Deadline: time.Now().Add(in.VersionWait).UTC(),
+		Known: in.Catalog.Batch(known, models.Origin{}), Unkeyed: in.Catalog.Batch(unkeyed, models.Origin{}),
+	}
+	return note, nil
+}
+
+// find reads a row's columns. One that can never be read is like one that is not there.
+func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]models.Value, error) {
+	row, err := in.Source.Find(ctx, id, models.Names(t.columns))
+	if source.Permanent(err) {
+		in.forget()
+		return nil, nil
+	}
+	return row, err
+}
+
+func (t *table) values(image envelope.Image) []models.Value {
+	values := make([]models.Value, len(t.columns))
+	for i, column := range t.columns {
+		values[i] = image.Cell(column.Name).Value(column)
+	}
+	return values
+}
+
+// identify finds a unique index whose values the image has.
+func (t *table) identify(image envelope.Image) (models.RowID, bool) {
+	for _, index := range t.Indexes {
+		id := models.RowID{Table: t.TableName, Columns: index.Columns}
+		for _, name := range index.Columns {
+			column, _ := t.Column(name) // a part that is an expression has no column, and no value
+			if v := image.Cell(name).Value(column); v.Presence == models.Present {
+				id.Values = append(id.Values, v)
+			}
+		}
+		if index.Unique && len(id.Values) == len(id.Columns) {
+			return id, true
+		}
+	}
+	return models.RowID{}, false
+}
+
+func (t *table) complete(values []models.Value) bool {
+	return !slices.ContainsFunc(values[:len(t.projection.Columns)], func(v models.Value) bool { return v.Presence == models.Missing })
+}
+
+// needsRow reports whether a value is missing, or may be spelled otherwise in the row: a service
+// finds 'bob' by asking for 'Bob'.
+func (t *table) needsRow(given []models.Value, streamed bool) bool {
+	return !t.complete(given) || !streamed && slices.ContainsFunc(t.columns, func(c models.Column) bool { return c.Folds })
+}
+
+// written returns the keys of an insert or an update. row is nil if it was not looked up, or not found.
+func (t *table) written(c envelope.Change, given, row []models.Value, policy models.Policy) (hits []models.Hit) {
+	after := slices.Clone(given)
+	for i := range row {
+		if after[i].Presence == models.Missing {
+			after[i] = row[i]
+		}
+	}
+	images := [][]models.Value{after, row}
+	if len(c.Before) > 0 {
+		before := t.values(c.Before)
+		for i, column := range t.columns {
+			if cell := c.Before.Cell(column.Name); !cell.Given() || cell.Same(c.After.Cell(column.Name)) {
+				before[i] = after[i]
+			}
+		}
+		hits = t.hits(hits, models.ChangeEvent{Before: before, After: after}, policy)
+		if c.Streamed && t.complete(given) && t.complete(before) {
+			return hits
+		}
+		images = append(images, before)
+	}
+	// Which columns changed is not certain, so each image counts as an insert, which no watch skips.
+	for _, image := range images {
+		if image != nil {
+			hits = t.hits(hits, models.ChangeEvent{After: image}, policy)
+		}
+	}
+	return hits
+}

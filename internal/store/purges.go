@@ -1,0 +1,73 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/unstale/unstale/models"
+)
+
+// MaxOwedPurges bounds the keys that wait for one purge entry.
+const MaxOwedPurges = 100_000
+
+// OwePurges records keys whose URLs must be called, and returns how many found no room. Repeats
+// collapse. It is many short statements, so that signals and checkpoints get their turns.
+func (s *Store) OwePurges(ctx context.Context, entry models.PurgeEntry, keys []string) (dropped int, err error) {
+	var owed int64
+	if err := s.with(ctx).Model(&models.OwedPurge{}).Where("entry = ?", entry.String()).Count(&owed).Error; err != nil {
+		return 0, wrap("count owed purges", err)
+	}
+	room := min(max(MaxOwedPurges-int(owed), 0), len(keys))
+	again := clause.OnConflict{Columns: []clause.Column{{Name: "entry"}, {Name: "key_hash"}}, DoUpdates: clause.Assignments(map[string]any{"round": gorm.Expr("round + 1")})}
+	for chunk := range slices.Chunk(keys[:room], 200) {
+		rows := make([]models.OwedPurge, len(chunk))
+		for i, key := range chunk {
+			rows[i] = models.OwedPurge{Entry: entry.String(), KeyHash: hashKey(key), RawKey: []byte(key)}
+		}
+		if err := s.with(ctx).Clauses(again).Create(rows).Error; err != nil {
+			return 0, wrap("owe purges", err)
+		}
+	}
+	return len(keys) - room, nil
+}
+
+// OwedPurges returns an entry's oldest keys. Those whose calls have failed come last.
+func (s *Store) OwedPurges(ctx context.Context, entry models.PurgeEntry, limit int) (rows []models.OwedPurge, err error) {
+	err = s.with(ctx).Where("entry = ?", entry.String()).Order("failures, id").Limit(limit).Find(&rows).Error
+	return rows, wrap("read owed purges", err)
+}
+
+// CountPurges counts the keys that each purge entry is owed, by the entry's path in the config.
+func (s *Store) CountPurges(ctx context.Context) (map[string]int, error) {
+	var rows []struct {
+		Entry string
+		Count int
+	}
+	err := s.with(ctx).Model(&models.OwedPurge{}).Select("entry, COUNT(*) AS count").Group("entry").Scan(&rows).Error
+	counts := map[string]int{}
+	for _, row := range rows {
+		counts[row.Entry] = row.Count
+	}
+	return counts, wrap("count owed purges", err)
+}
+
+// SettlePurges deletes the keys that are done, unless they have changed again, and counts a
+// failure for the others.
+func (s *Store) SettlePurges(ctx context.Context, done, failed []models.OwedPurge) error {
+	return wrap("settle purges", s.with(ctx).Transaction(func(tx *gorm.DB) error {
+		for _, row := range done {
+			if err := tx.Where("round = ?", row.Round).Delete(&row).Error; err != nil {
+				return err
+			}
+		}
+		for _, row := range failed {
+			if err := tx.Model(&row).Update("failures", row.Failures+1).Error; err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+}

@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gorm.io/gorm"
+
+	"github.com/unstale/unstale/models"
+)
+
+// IDLife is how long a signal's id is remembered.
+const IDLife = 24 * time.Hour
+
+// Accept makes signals durable in one transaction, and marks those whose ids it has had before.
+// queue gives the rows for the rest.
+func (s *Store) Accept(ctx context.Context, signals []*models.Signal, queue func([]*models.Signal) []models.Queued) error {
+	return s.enqueue(ctx, "save signals", func(tx *gorm.DB) ([]models.Queued, error) {
+		if err := markDuplicates(tx, signals); err != nil {
+			return nil, err
+		}
+		var ready []*models.Signal
+		var waiting []*models.Waiting
+		for _, signal := range signals {
+			switch {
+			case signal.Duplicate:
+			case signal.Waiting != nil:
+				waiting = append(waiting, signal.Waiting)
+			default:
+				ready = append(ready, signal)
+			}
+		}
+		return queue(ready), createAll(tx, waiting, 50)
+	})
+}
+
+// enqueue adds rows for the relay, and leaves the board alone. Instances take turns, so that ids
+// are committed in order and no two of them accept one signal's id.
+func (s *Store) enqueue(ctx context.Context, what string, do func(tx *gorm.DB) ([]models.Queued, error)) error {
+	defer s.announce()
+	return wrap(what, s.with(ctx).Transaction(func(tx *gorm.DB) error {
+		if s.Shared {
+			if err := tx.Model(&models.State{ID: 1}).Update("revision", gorm.Expr("revision")).Error; err != nil {
+				return err
+			}
+		}
+		rows, err := do(tx)
+		if err != nil {
+			return err
+		}
+		return createAll(tx, rows, 4)
+	}))
+}
+
+// createAll is CreateInBatches, without the savepoint that it would make.
+func createAll[Row any](tx *gorm.DB, rows []Row, stride int) error {
+	for chunk := range slices.Chunk(rows, stride) {
+		if err := tx.Create(chunk).Error; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func markDuplicates(tx *gorm.DB, signals []*models.Signal) error {
+	named := slices.DeleteFunc(slices.Clone(signals), func(s *models.Signal) bool { return s.ID == "" })
+	for chunk := range slices.Chunk(named, 200) {
+		var hashes, seen []string
+		for _, signal := range chunk {
+			hashes = append(hashes, hashKey(signal.ID))
+		}
+		if err := tx.Model(&models.SignalID{}).Where("hash IN ?", hashes).Pluck("hash", &seen).Error; err != nil {
+			return err
+		}
+		var rows []models.SignalID
+		for i, signal := range chunk {
+			if signal.Duplicate = slices.Contains(seen, hashes[i]); !signal.Duplicate {
+				seen, rows = append(seen, hashes[i]), append(rows, models.SignalID{Hash: hashes[i], SeenAt: now()})
+			}
+		}
+		if err := createAll(tx, rows, len(chunk)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ForgetIDs deletes the ids that are older than IDLife.
+func (s *Store) ForgetIDs(ctx context.Context) error {
+	return wrap("forget old ids", s.with(ctx).Where("seen_at < ?", now().Add(-IDLife)).Delete(&models.SignalID{}).Error)
+}
+
+// WaitingIDs lists the signals that wait for their versions.
+func (s *Store) WaitingIDs(ctx context.Context) (ids []uint64, err error) {
+	err = s.with(ctx).Model(&models.Waiting{}).Pluck("id", &ids).Error
+	return ids, wrap("list waiting signals", err)
+}
+
+// WaitingAfter returns a page of those signals.
+func (s *Store) WaitingAfter(ctx context.Context, id uint64, limit int) (rows []models.Waiting, err error) {
+	err = s.with(ctx).Where("id > ?", id).Order("id").Limit(limit).Find(&rows).Error
+	return rows, wrap("read waiting signals", err)
+}
+
+// EndWaiting replaces waiting signals with their keys.
+func (s *Store) EndWaiting(ctx context.Context, ids []uint64, rows []models.Queued) error {
+	return s.enqueue(ctx, "queue waiting signals", func(tx *gorm.DB) ([]models.Queued, error) {
+		return rows, tx.Delete(&models.Waiting{}, ids).Error
+	})
+}
+
+// QueuedAfter returns a page of the queued rows that no switch holds, taken or not.
+func (s *Store) QueuedAfter(ctx context.Context, id uint64, limit int) (rows []models.Queued, err error) {
+	err = s.with(ctx).Where("id > ? AND paused_by = 0", id).Order("id").Limit(limit).Find(&rows).Error
+	return rows, wrap("read queued keys", err)
+}

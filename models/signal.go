@@ -1,0 +1,79 @@
+package models
+
+import (
+	"fmt"
+	"time"
+)
+
+// The names by which inboxes are run, sent changes and asked.
+const (
+	InboxWorkflow       = "Inbox"
+	ChangeSignal        = "change"  // to an Inbox: what POST /v1/changes takes
+	BacklogQuery        = "backlog" // to an Inbox: answers with Inbox
+	TakeSignalsActivity = "TakeSignals"
+)
+
+// InboxID names one of the deployment's inboxes, from 0.
+func (d Deployment) InboxID(n int) string { return d.WorkflowID(fmt.Sprint("inbox-", n)) }
+
+// Inbox counts an inbox's signals, over all its runs.
+type Inbox struct {
+	Taken   int `json:"taken"`
+	Waiting int `json:"waiting,omitempty"`
+}
+
+// Signal is a service's change, reduced to its keys.
+type Signal struct {
+	ID    string
+	Table TableName
+	Hits  []Hit
+	// Waiting stands in for Hits while the primary lacks the signal's version.
+	Waiting *Waiting
+	// Duplicate is set by the store, for an ID that it has had before.
+	Duplicate bool
+}
+
+// SignalID records that a signal's id has been seen.
+type SignalID struct {
+	Hash   string    `gorm:"primaryKey;size:64"`
+	SeenAt time.Time `gorm:"index"`
+}
+
+// RowID finds one row, by the columns of a unique index.
+type RowID struct {
+	Table   TableName
+	Columns []string
+	Values  []Value
+}
+
+// Waiting is a signal that arrived before its commit.
+type Waiting struct {
+	ID       uint64
+	Row      RowID `gorm:"column:row_id;serializer:json"`
+	Version  []byte
+	Deletes  bool
+	Deadline time.Time
+	// Known is the keys that the signal named, and Unkeyed the sweeps that are owed if its row
+	// never comes to name the rest.
+	Known   Batch `gorm:"serializer:json"`
+	Unkeyed Batch `gorm:"serializer:json"`
+}
+
+// Receipt is the answer to one request's changes.
+type Receipt struct {
+	Accepted   int      `json:"accepted" doc:"Changes that are durable now"`
+	Duplicates []string `json:"duplicates,omitempty" doc:"Ids that were seen before; their changes are not applied again"`
+	Ignored    int      `json:"ignored,omitempty" doc:"Tombstones, heartbeats, and a stream's changes to tables that no model reads"`
+	Waiting    int      `json:"waiting,omitempty" doc:"Accepted changes whose version the primary does not have yet"`
+	Unkeyed    []string `json:"unkeyed,omitempty" doc:"Models whose keys neither the change nor its row could name; they are swept"`
+	Notes      []string `json:"notes,omitempty"`
+}
+
+// Reject records work that failed for good, and had no caller to tell.
+type Reject struct {
+	ID      uint64    `json:"id"`
+	Kind    string    `json:"kind" gorm:"size:16" enum:"outbox,inbox,purge"`
+	Subject string    `json:"subject" doc:"The outbox row, the signal, or the purge entry and its key"`
+	Cause   string    `json:"cause"`
+	At      time.Time `json:"at"`
+}

@@ -1,0 +1,22 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/unstale/unstale/models"
+)
+
+// PurgeURLs calls one purge entry's URLs, page by page. The keys stay in the store, so the history
+// does not grow while the endpoint is down, and the starter runs it again for any that are left.
+func PurgeURLs(ctx workflow.Context, entry models.PurgeEntry) error {
+	ctx = workflow.WithRetryPolicy(durably(ctx), temporal.RetryPolicy{InitialInterval: 500 * time.Millisecond, BackoffCoefficient: 2, MaximumInterval: 15 * time.Second})
+	for rounds, more := 0, true; more && !historyIsLong(ctx, rounds); rounds++ {
+		if err := workflow.ExecuteActivity(ctx, models.PurgeURLsActivity, entry).Get(ctx, &more); err != nil {
+			return err
+		}
+	}
+	return nil
+}
