@@ -3,11 +3,13 @@ package activities
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
-	"net/url"
+	"os"
 	"strconv"
 	"sync"
 	"time"
@@ -106,7 +108,7 @@ func callPurge(ctx context.Context, p *models.Purger, key string) error {
 	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
 	res, err := purgeClient.Do(req)
 	if err != nil {
-		return setback{error: withoutURL(err)}
+		return setback{error: discreet(err)}
 	}
 	defer func() { _ = res.Body.Close() }()
 	_, _ = io.CopyN(io.Discard, res.Body, 64<<10) // so that the connection is used again
@@ -122,11 +124,18 @@ func callPurge(ctx context.Context, p *models.Purger, key string) error {
 	}
 }
 
-func withoutURL(err error) error {
-	if e, ok := errors.AsType[*url.Error](err); ok {
-		return e.Err
+// discreet keeps the causes that cannot quote a URL or a server's answer.
+func discreet(err error) error {
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		return e
 	}
-	return err
+	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return e
+	}
+	if os.IsTimeout(err) {
+		return fmt.Errorf("there was no answer in %s", purgeClient.Timeout)
+	}
+	return errors.New("the connection broke, or the answer was not HTTP")
 }
 
 // retryAfter reads a number of seconds or a date, and gives zero for anything else.

@@ -31,16 +31,16 @@ type Status struct {
 	Version  string   `json:"version"`
 	Reader   string   `json:"reader" doc:"The instance that reads the log"`
 	Freshness
-	Position         models.Position `json:"position"`
-	Backlog          models.Backlog  `json:"backlog"`
-	RetentionSeconds float64         `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
-	Fallback         bool            `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
-	DeadLetters      int             `json:"dead_letters"`
-	Switches         models.Switches `json:"switches,omitempty" doc:"Those in force"`
-	Models           []ModelStatus   `json:"models"`
-	Temporal         temporal.Info   `json:"temporal"`
-	Inboxes          []string        `json:"inboxes,omitempty" doc:"The ids of the workflows that take the Temporal signal named change"`
-	PurgesOwed       map[string]int  `json:"purges_owed,omitempty" doc:"Keys whose URLs have yet to be called, by purge entry"`
+	Position         models.Position       `json:"position"`
+	Backlog          models.Backlog        `json:"backlog"`
+	RetentionSeconds float64               `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
+	Fallback         bool                  `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
+	DeadLetters      int                   `json:"dead_letters"`
+	Switches         models.Switches       `json:"switches,omitempty" doc:"Those in force"`
+	Models           []ModelStatus         `json:"models"`
+	Temporal         temporal.Info         `json:"temporal"`
+	Inboxes          []string              `json:"inboxes,omitempty" doc:"The ids of the workflows that take the Temporal signal named change"`
+	Purges           []models.PurgeBacklog `json:"purges,omitempty"`
 }
 
 // Freshness is how far the cache may trail MySQL.
@@ -133,7 +133,7 @@ func (s *Server) Status(ctx context.Context) Status {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so do the next lines
-	status.PurgesOwed, _ = s.Store.CountPurges(ctx)
+	s.addPurges(ctx, &status)
 	counts, err := s.Store.Counts(ctx)
 	if err != nil {
 		status.Problems = append(status.Problems, err.Error())

@@ -49,6 +49,13 @@ type OwedPurge struct {
 	Failures int `gorm:"index:idx_unstale_purge_next"`
 }
 
+// PurgeBacklog counts the keys whose URLs one purge entry has yet to call.
+type PurgeBacklog struct {
+	Entry    string `json:"entry" doc:"Its path in the config"`
+	Owed     int    `json:"owed"`
+	Failures int    `json:"failures" doc:"Calls for those keys that have failed"`
+}
+
 // Purger is a Purge that has been checked against its model's keys.
 type Purger struct {
 	PurgeEntry

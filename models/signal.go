@@ -8,8 +8,9 @@ import (
 // The names by which inboxes are run, sent changes and asked.
 const (
 	InboxWorkflow       = "Inbox"
-	ChangeSignal        = "change"  // to an Inbox: what POST /v1/changes takes
-	BacklogQuery        = "backlog" // to an Inbox: answers with Inbox
+	ChangeSignal        = "change"   // to an Inbox: what POST /v1/changes takes
+	BacklogQuery        = "backlog"  // to an Inbox: answers with Inbox
+	RetryingMemo        = "retrying" // an Inbox has it while it holds signals that it could not hand on
 	TakeSignalsActivity = "TakeSignals"
 )
 
@@ -27,7 +28,7 @@ type Signal struct {
 	ID    string
 	Table TableName
 	Hits  []Hit
-	// Waiting stands in for Hits while the primary lacks the signal's version.
+	// Waiting is saved in place of Hits while the primary lacks the signal's version.
 	Waiting *Waiting
 	// Duplicate is set by the store, for an ID that it has had before.
 	Duplicate bool

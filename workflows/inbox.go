@@ -48,12 +48,20 @@ func takeSignals(ctx workflow.Context, taken int, bodies [][]byte) error {
 		StartToCloseTimeout: time.Minute,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
-	for pause := 200 * time.Millisecond; ; pause = min(2*pause, time.Minute) {
-		if workflow.ExecuteLocalActivity(once, models.TakeSignalsActivity, taken, bodies).Get(ctx, nil) == nil {
-			return nil
-		}
+	take := func() error {
+		return workflow.ExecuteLocalActivity(once, models.TakeSignalsActivity, taken, bodies).Get(ctx, nil)
+	}
+	err := take()
+	if err == nil {
+		return nil
+	}
+	if err := workflow.UpsertMemo(ctx, map[string]any{models.RetryingMemo: err.Error()}); err != nil {
+		return err
+	}
+	for pause := 200 * time.Millisecond; err != nil; pause, err = min(2*pause, 30*time.Second), take() {
 		if err := workflow.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
+	return workflow.UpsertMemo(ctx, map[string]any{models.RetryingMemo: nil})
 }

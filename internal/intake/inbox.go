@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 
@@ -67,7 +68,17 @@ func (b Inboxes) Flush(ctx context.Context) error {
 	})
 }
 
+// backlog asks only an inbox that is busy: a query needs a worker, and Temporal Cloud bills it.
 func (b Inboxes) backlog(ctx context.Context, id string) (inbox models.Inbox, err error) {
+	described, err := b.Temporal.DescribeWorkflowExecution(ctx, id, "")
+	info := described.GetWorkflowExecutionInfo()
+	_, retrying := info.GetMemo().GetFields()[models.RetryingMemo]
+	if ended := info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW; err != nil || ended {
+		return inbox, err
+	}
+	if info.GetCloseTime() == nil && described.GetPendingWorkflowTask() == nil && !retrying {
+		return inbox, nil
+	}
 	answer, err := b.Temporal.QueryWorkflow(ctx, id, "", models.BacklogQuery)
 	if err == nil {
 		err = answer.Get(&inbox)

@@ -51,8 +51,15 @@ func (in *Intake) Accept(ctx context.Context, body []byte) (models.Receipt, erro
 	for _, signal := range signals {
 		if signal.Duplicate {
 			receipt.Duplicates = append(receipt.Duplicates, signal.ID)
-		} else if receipt.Accepted++; signal.Waiting != nil {
+			continue
+		}
+		if receipt.Accepted++; signal.Waiting != nil {
 			receipt.Waiting++
+		}
+		for _, hit := range signal.Hits {
+			if isSweep(hit) && !slices.Contains(receipt.Unkeyed, hit.Scope.Model) {
+				receipt.Unkeyed = append(receipt.Unkeyed, hit.Scope.Model)
+			}
 		}
 	}
 	return receipt, nil
@@ -103,13 +110,6 @@ func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Sign
 		return nil, receipt, err
 	}
 	signals = slices.DeleteFunc(all, func(s *models.Signal) bool { return s == nil })
-	for _, signal := range signals {
-		for _, hit := range signal.Hits {
-			if isSweep(hit) && !slices.Contains(receipt.Unkeyed, hit.Scope.Model) {
-				receipt.Unkeyed = append(receipt.Unkeyed, hit.Scope.Model)
-			}
-		}
-	}
 	slices.Sort(notes)
 	receipt.Ignored, receipt.Notes = len(changes)-len(signals), slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
 	in.count("ignored", receipt.Ignored)

@@ -40,17 +40,9 @@ func (s *Store) OwedPurges(ctx context.Context, entry models.PurgeEntry, limit i
 	return rows, wrap("read owed purges", err)
 }
 
-// CountPurges counts the keys that each purge entry is owed, by the entry's path in the config.
-func (s *Store) CountPurges(ctx context.Context) (map[string]int, error) {
-	var rows []struct {
-		Entry string
-		Count int
-	}
-	err := s.with(ctx).Model(&models.OwedPurge{}).Select("entry, COUNT(*) AS count").Group("entry").Scan(&rows).Error
-	counts := map[string]int{}
-	for _, row := range rows {
-		counts[row.Entry] = row.Count
-	}
+// CountPurges counts the keys that each purge entry is owed.
+func (s *Store) CountPurges(ctx context.Context) (counts []models.PurgeBacklog, err error) {
+	err = s.with(ctx).Model(&models.OwedPurge{}).Select("entry, COUNT(*) AS owed, SUM(failures) AS failures").Group("entry").Order("entry").Scan(&counts).Error
 	return counts, wrap("count owed purges", err)
 }
 

@@ -1,0 +1,66 @@
+//go:build extras
+
+package test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/internal/process"
+	"github.com/unstale/unstale/internal/testenv"
+)
+
+// Stock nginx has no PURGE, but a request that bypasses its cache replaces the entry.
+const nginxConfig = `daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+http {
+	access_log off;
+	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+	proxy_cache_path cache keys_zone=pages:1m;
+	map $http_x_refresh $refresh { default 0; s3cret 1; }
+	server {
+		listen %s;
+		location / { proxy_pass %s; proxy_cache pages; proxy_cache_valid 200 1h; proxy_cache_bypass $refresh; }
+	}
+}`
+
+func TestExtraPurgesRefreshACachingNginx(t *testing.T) {
+	t.Parallel()
+	address, dir := process.Loopback(testenv.FreePort(t)), t.TempDir()
+	w := start(t, plainTable+"; INSERT INTO t VALUES (1, 1), (2, 1)", fmt.Sprintf(`
+  t: {table: t, key: "t:{id}", strategy: upsert, purge: [{url: "http://%s/{id}", method: GET, headers: {X-Refresh: s3cret}}]}`, address))
+	w.Job("/v1/backfills", `{"model":"t"}`)
+	origin := endpoint(t, func(res http.ResponseWriter, req *http.Request) {
+		_, _ = io.WriteString(res, w.data("t:"+req.URL.Path[1:]))
+	})
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, address, origin), 0o600))
+	nginx, err := process.StartCommand(filepath.Join(dir, "log"), exec.Command(testenv.Program(t, "nginx", "nginx"), "-p", dir, "-c", "nginx.conf", "-e", "stderr"))
+	require.NoError(t, err)
+	t.Cleanup(nginx.Kill)
+	serves := func(id, v int) func() error {
+		return func() error {
+			res, err := http.Get(fmt.Sprintf("http://%s/%d", address, id))
+			if err != nil {
+				return err
+			}
+			defer func() { _ = res.Body.Close() }()
+			page, _ := io.ReadAll(res.Body)
+			return equal("the page", row(id, v), string(page))
+		}
+	}
+	w.eventually(serves(1, 1))
+	w.eventually(serves(2, 1))
+
+	w.unlogged("UPDATE t SET v = 2 WHERE id = 2")
+	w.Job("/v1/repairs", `{"key":"t:2"}`)
+	w.requireData("t:2", row(2, 2))
+	w.exec("UPDATE t SET v = 2 WHERE id = 1")
+	w.eventually(serves(1, 2))
+	require.NoError(t, serves(2, 1)(), "nginx keeps a page that was not purged")
+}
