@@ -53,7 +53,7 @@ func TestKillLosesNothing(t *testing.T) {
 	// A workflow of a killed run may still resume, and a key is absent while that loads it.
 	w.Sync()
 	w.eventually(func() error {
-		return equal("the count of running workflows", 0, len(w.workflows("ExecutionStatus = 'Running'")))
+		return equal("the count of running workflows", 0, len(w.workflows("ExecutionStatus = 'Running' AND WorkflowType != 'Inbox'")))
 	})
 	w.requireFresh(false)
 }

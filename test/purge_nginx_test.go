@@ -3,11 +3,13 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"testing"
 
@@ -18,7 +20,7 @@ import (
 )
 
 // Stock nginx has no PURGE, but a request that bypasses its cache replaces the entry.
-const nginxConfig = `daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
+const nginxConfig = `user %q %q; daemon off; master_process off; pid nginx.pid; error_log stderr; events {}
 http {
 	access_log off;
 	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
@@ -39,7 +41,11 @@ func TestExtraPurgesRefreshACachingNginx(t *testing.T) {
 	origin := endpoint(t, func(res http.ResponseWriter, req *http.Request) {
 		_, _ = io.WriteString(res, w.data("t:"+req.URL.Path[1:]))
 	})
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, address, origin), 0o600))
+	me, err := user.Current() // run as root, nginx looks for a group that not every system has
+	require.NoError(t, err)
+	group, err := user.LookupGroupId(me.Gid)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, me.Username, group.Name, address, origin), 0o600))
 	nginx, err := process.StartCommand(filepath.Join(dir, "log"), exec.Command(testenv.Program(t, "nginx", "nginx"), "-p", dir, "-c", "nginx.conf", "-e", "stderr"))
 	require.NoError(t, err)
 	t.Cleanup(nginx.Kill)
@@ -54,7 +60,7 @@ func TestExtraPurgesRefreshACachingNginx(t *testing.T) {
 			return equal("the page", row(id, v), string(page))
 		}
 	}
-	w.eventually(serves(1, 1))
+	require.NoError(t, nginx.Await(ctx, func(context.Context) error { return serves(1, 1)() }))
 	w.eventually(serves(2, 1))
 
 	w.unlogged("UPDATE t SET v = 2 WHERE id = 2")
