@@ -31,14 +31,16 @@ type Status struct {
 	Version  string   `json:"version"`
 	Reader   string   `json:"reader" doc:"The instance that reads the log"`
 	Freshness
-	Position         models.Position `json:"position"`
-	Backlog          models.Backlog  `json:"backlog"`
-	RetentionSeconds float64         `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
-	Fallback         bool            `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
-	DeadLetters      int             `json:"dead_letters"`
-	Switches         models.Switches `json:"switches,omitempty" doc:"Those in force"`
-	Models           []ModelStatus   `json:"models"`
-	Temporal         temporal.Info   `json:"temporal"`
+	Position         models.Position       `json:"position"`
+	Backlog          models.Backlog        `json:"backlog"`
+	RetentionSeconds float64               `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
+	Fallback         bool                  `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
+	DeadLetters      int                   `json:"dead_letters"`
+	Switches         models.Switches       `json:"switches,omitempty" doc:"Those in force"`
+	Models           []ModelStatus         `json:"models"`
+	Temporal         temporal.Info         `json:"temporal"`
+	Inboxes          []string              `json:"inboxes,omitempty" doc:"The ids of the workflows that take the Temporal signal named change"`
+	Purges           []models.PurgeBacklog `json:"purges,omitempty"`
 }
 
 // Freshness is how far the cache may trail MySQL.
@@ -125,14 +127,15 @@ func (s *Server) Status(ctx context.Context) Status {
 	status := Status{
 		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
 		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
-		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal,
+		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal, Inboxes: s.Inboxes,
 	}
 	if age := time.Since(report.FreshAt); !report.FreshAt.IsZero() && age > lagLimit {
 		status.Problems = append(status.Problems, fmt.Sprintf("the cache is %s behind", age.Truncate(time.Second)))
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so does the next line
+	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so do the next lines
+	s.addPurges(ctx, &status)
 	counts, err := s.Store.Counts(ctx)
 	if err != nil {
 		status.Problems = append(status.Problems, err.Error())

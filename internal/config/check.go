@@ -55,6 +55,7 @@ func (c *Config) check(problems *models.Problems) {
 			problems.Add(field.path, "must be more than zero")
 		}
 	}
+	c.Sources.check(problems)
 	if len(c.Models) == 0 {
 		problems.Add("models", "there is no model; add one with a table, a key and a strategy")
 	}
