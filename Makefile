@@ -5,7 +5,7 @@ export UNSTALE_REDIS ?= default
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := 1
 
-.PHONY: build servers demo test test-matrix test-extras lint bench races
+.PHONY: build servers demo test test-matrix test-extras lint fuzz bench races
 
 build:
 	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
@@ -44,6 +44,12 @@ lint:
 
 bench: build servers
 	go run ./test/bench $(ARGS)
+	$(if $(ARGS),,go run ./test/bench/client && go run ./test/bench/signals)
+
+fuzz:
+	for package in $$(grep -rl '^func Fuzz' --include='*_test.go' api client internal models | xargs -n1 dirname); do \
+		go test -run '^$$' -fuzz . -fuzztime $(or $(FUZZTIME),30s) ./$$package || exit; \
+	done
 
 races: servers
 	go run ./test/races

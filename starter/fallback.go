@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/unstale/unstale/internal/binlog"
+	"github.com/unstale/unstale/models"
 )
 
 // outageTime is how long Temporal may take no workflow before keys are deleted without it.
@@ -27,7 +28,8 @@ func (s *starter) watchTemporal(ctx context.Context) {
 		s.fallback.Store(true)
 		deleting, stop := context.WithCancel(ctx)
 		var done sync.WaitGroup
-		done.Go(func() { s.deleteOnly(deleting) })
+		deleted := s.newRefill()
+		done.Go(func() { s.deleteOnly(deleting, deleted) })
 		for sleep(ctx, 20*time.Millisecond) == nil {
 			if t := s.launcher.traffic(); t.finished.After(began) && t.unstarted < outageTime || t.running == 0 && !s.temporalIsOut(ctx) && s.nothingWaits() {
 				s.Log.Info("Temporal is running workflows again")
@@ -37,11 +39,47 @@ func (s *starter) watchTemporal(ctx context.Context) {
 		stop()
 		done.Wait()
 		s.fallback.Store(false)
+		s.workers.Go(func() { s.refill(s.work, deleted) })
 	}
 }
 
-func (s *starter) nothingWaits() bool {
-	return s.ledger.oldest(func(h *hold) bool { return h.blocks == checkpoint|freshness }) == none
+// needsWorkflow selects the holds of changes that no workflow has finished yet.
+func needsWorkflow(h *hold) bool { return h.blocks == checkpoint|freshness }
+
+func (s *starter) nothingWaits() bool { return s.ledger.oldest(needsWorkflow) == none }
+
+// A refill is keys that the fallback deleted, perhaps just after their workflow had filled them.
+// That can befall only those of the first batches, so the rest need not be kept.
+type refill struct {
+	hold  *hold
+	mu    sync.Mutex
+	dirty models.Dirty
+	size  int
+}
+
+func (s *starter) newRefill() *refill {
+	t := s.ledger.oldest(needsWorkflow).older(ticket{s.ledger.latest(), s.queue.place().end})
+	return &refill{hold: s.ledger.hold(hold{ticket: t, blocks: freshness, what: "Temporal to run workflows"}), dirty: models.Dirty{}}
+}
+
+func (s *starter) noteDeleted(r *refill, dirty models.Dirty) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for scope, keys := range dirty {
+		if m := s.byName[scope.Model]; m != nil && m.FillsAbsent() && scope.Reach == models.Keys && r.size < flightBytes {
+			r.size += r.dirty.Merge(models.Dirty{scope: keys})
+		}
+	}
+}
+
+func (s *starter) refill(ctx context.Context, r *refill) {
+	defer s.ledger.release(r.hold)
+	if r.size == 0 {
+		return
+	}
+	if number, err := s.queue.addCommitted(ctx, r.dirty, models.Origin{}); err == nil {
+		s.ledger.await(ctx, number, needsWorkflow)
+	}
 }
 
 func (s *starter) temporalIsOut(ctx context.Context) bool {
@@ -60,11 +98,8 @@ func (s *starter) temporalIsOut(ctx context.Context) bool {
 }
 
 // deleteOnly deletes the keys of every change from the oldest unfinished one on.
-func (s *starter) deleteOnly(ctx context.Context) {
-	from := s.queue.place().end
-	if t := s.ledger.oldest(func(h *hold) bool { return h.blocks == checkpoint|freshness }); t != none {
-		from = t.from
-	}
+func (s *starter) deleteOnly(ctx context.Context, deleted *refill) {
+	from := deleted.hold.from
 	deletes := newQueue(&ledger{}, fallbackRate, nil)
 	var flights sync.WaitGroup
 	defer flights.Wait()
@@ -79,6 +114,7 @@ func (s *starter) deleteOnly(ctx context.Context) {
 					delete(b.dirty, scope)
 				}
 			}
+			s.noteDeleted(deleted, b.dirty)
 			batch := s.Catalog.Batch(b.dirty, b.origin)
 			_ = s.persist(ctx, askingRedis, func() error { return s.Discard(ctx, batch) })
 			deletes.ledger.release(b.hold)

@@ -22,6 +22,8 @@ func (s *starter) owePurges(ctx context.Context, m *models.Model, dirty models.D
 	if len(m.Purgers) == 0 {
 		return nil
 	}
+	own := models.Dirty{} // the second delete's lane takes these keys too
+	own.Merge(dirty)
 	return s.send(ctx, &lane{
 		hold: hold{blocks: checkpoint, what: "the purges of " + m.Name + " to be saved"}, pace: purgeInterval, parallel: 1,
 		deliver: func(ctx context.Context, dirty models.Dirty, _ *hold) error {
@@ -37,7 +39,7 @@ func (s *starter) owePurges(ctx context.Context, m *models.Model, dirty models.D
 			}
 			return nil
 		},
-	}, dirty, t)
+	}, own, t)
 }
 
 func (s *starter) savePurges(ctx context.Context, entry models.PurgeEntry, keys []string) error {

@@ -62,6 +62,7 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable, bothModels)
 	w.commit("INSERT INTO t VALUES (100, 1)")
+	w.eventually(func() error { return equal("freshness known", true, w.Status().LagSeconds != nil) })
 	w.plant("app:100")
 	require.NoError(t, w.redis.Save(ctx).Err())
 	w.server.Kill()
@@ -178,11 +179,9 @@ func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
 
 			outage[1](w)
 			w.Sync()
-			w.requireFresh(true)
-			w.eventually(func() error { return equal("fallback", false, w.Status().Fallback) })
-			w.commit("UPDATE t SET v = 3")
 			w.requireFresh(false)
-			w.requireData("sum", `{"v":"180"}`)
+			w.requireData("sum", `{"v":"120"}`)
+			require.False(t, w.Status().Fallback)
 		})
 	}
 }
@@ -273,6 +272,9 @@ func TestAClusterFailoverIsRepaired(t *testing.T) {
 	cluster.AwaitHealthy(t)
 	require.NoError(t, replica.Client.ClusterReplicate(ctx, primary.Client.ClusterMyID(ctx).Val()).Err())
 	replica.AwaitInfo(t, "replication", "master_link_status:up")
+	for _, node := range cluster.Nodes { // until then, a node may list it as a primary
+		testenv.Eventually(t, func() error { return equal("known as a replica", true, strings.Contains(node.Client.ClusterNodes(ctx).Val(), "slave")) })
+	}
 	w := start(t, plainTable, bothModels, inCluster(cluster))
 	w.rollBackRedis(func() { cutReplica(t, primary, replica) }, func() {
 		primary.Kill()

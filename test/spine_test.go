@@ -75,8 +75,10 @@ func TestAFirstRunFlushesNothing(t *testing.T) {
 
 const applies = "WorkflowType = 'ApplyChanges'"
 
+// The tests that count workflows run alone: a Temporal that is slow to start one sets off the
+// fallback, which adds another.
+
 func TestSpacedCommitsEachGetAWorkflow(t *testing.T) {
-	t.Parallel()
 	w := start(t, plainTable, plainModel)
 	for i := range 10 {
 		w.exec("INSERT INTO t VALUES (?, 1)", i)
@@ -90,7 +92,6 @@ func TestSpacedCommitsEachGetAWorkflow(t *testing.T) {
 }
 
 func TestTheBudgetGroupsCommitsAndUnlimitedDoesNot(t *testing.T) {
-	t.Parallel()
 	const commits, started = 40, `unstale_workflows_total{workflow="ApplyChanges"}`
 	for budget, check := range map[string]func(require.TestingT, float64){
 		"1":         func(t require.TestingT, n float64) { require.Less(t, n, commits/2.0) },
@@ -258,7 +259,6 @@ func TestAPermanentFaultIsNarrowedToItsKeys(t *testing.T) {
 }
 
 func TestAHugeTransactionIsSplit(t *testing.T) {
-	t.Parallel()
 	const rows = 80_000
 	w := start(t, plainTable, plainModel)
 	w.commit("INSERT INTO t SELECT i, i FROM " + numbers(rows))

@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	only  = flag.String("only", "backlogs,strategies,latency,idle,jobs", "the parts to run; also wide, or one workload's name")
+	only  = flag.String("only", "backlogs,strategies,latency,idle,jobs,workers", "the parts to run; also wide and limits, or one workload's name")
 	runs  = flag.Int("runs", 3, "how many runs each median is of")
 	scale = flag.Float64("scale", 1, "multiplies the sizes of tables and backlogs")
 
@@ -51,6 +51,8 @@ func main() {
 	b.part("latency", "latency", true, b.latency)
 	b.part("idle", "idle", true, b.idle)
 	b.part("jobs", "jobs", true, b.jobs)
+	b.part("limits", "bigrows", true, b.bigRows)
+	b.part("workers", "workers", true, b.workers)
 	b.Exit(0)
 }
 

@@ -75,7 +75,14 @@ func workloads() []workload {
 		zipf("backlogs", "zipf", 300_000, 500_000),
 		distinct("backlogs", "distinct", "distinct rows, 100 to a commit", 500_000, "id"),
 		strategies(),
+		huge(),
 	}, wide()...)
+}
+
+func huge() workload {
+	w := distinct("limits", "huge", "in one transaction", 5_000_000, "id")
+	w.count, w.commits = 1, func(int) string { return touch + "TRUE" }
+	return w
 }
 
 func strategies() workload {
