@@ -11,6 +11,13 @@ import (
 // HandlePage does a job's work on a page of keys, no faster than its rate.
 func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (progress models.Progress, err error) {
 	defer heartbeat(ctx)()
+	// A sweep's cause may be a failover or DDL that this worker has not met yet.
+	if k := a.current(page.Batch.Work[0].Model); page.Kind == models.SweepJob && k != nil && k.Fills() {
+		if _, err := a.Source.Locate(ctx); err != nil {
+			return progress, err
+		}
+		a.Source.Forget()
+	}
 	if page.Kind == models.ReconcileJob {
 		err = a.reconcile(ctx, page, &progress)
 	} else {

@@ -133,7 +133,7 @@ func TestDoctorAndServeReportEveryProblemWithItsFix(t *testing.T) {
   a: {table: order, key: "a:{id}", strategy: upsert}
   b: {table: orders, key: "b:{idd}", strategy: upsert}
   c: {table: orders, key: "c:{user_id}", strategy: set, member: "{id}"}`,
-		ownMySQL(false, "--binlog-row-metadata=MINIMAL", "--binlog-format=MIXED"),
+		ownMySQL(false, "--binlog-row-metadata=MINIMAL", "--binlog-format=MIXED", "--binlog-do-db=other"),
 		section("temporal", fmt.Sprintf("{address: %q, namespace: nowhere}", sharedTemporal().Address())))
 	w.exec(fmt.Sprintf("REVOKE REPLICATION SLAVE ON *.* FROM %s; REVOKE CREATE ON unstale_marker FROM %[1]s", w.name))
 	require.NoError(t, w.redis.Do(ctx, "acl", "setuser", "unstale", "resetkeys", "~unstale:*").Err())
@@ -148,7 +148,7 @@ func TestDoctorAndServeReportEveryProblemWithItsFix(t *testing.T) {
 			fmt.Sprintf("GRANT CREATE, SELECT, INSERT, UPDATE ON `%s`.`unstale_marker`", w.name),
 			`unstale.yaml:6: models.a.table: unknown table "order"; did you mean "orders"?`,
 			`unstale.yaml:7: models.b.key.0: in ` + w.name + `.orders: unknown column "idd"; did you mean "id"?`,
-			"CREATE INDEX idx_user_id ON", `keys that start with "c:"`, "ACL SETUSER unstale",
+			"are kept out of the binlog", "CREATE INDEX idx_user_id ON", `keys that start with "c:"`, "ACL SETUSER unstale",
 			"temporal operator namespace create --namespace nowhere",
 		} {
 			require.Contains(t, output, want)

@@ -71,7 +71,9 @@ func (s *Servers) connectMySQL(ctx context.Context) {
 	}
 	s.closers = append(s.closers, s.Source.Close)
 	s.checkSources(ctx)
-	s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems)
+	if s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems); s.Config.Sources.Binlog {
+		s.Source.CheckLogged(ctx, s.Catalog, &s.Problems)
+	}
 }
 
 func (s *Servers) connectRedis(ctx context.Context) {

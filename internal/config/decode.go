@@ -98,7 +98,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, path string) {
 // entries lists a mapping's entries, those of its << merges last.
 func (d *decoder) entries(n *yaml.Node, path string) []entry {
 	if n.Kind != yaml.MappingNode {
-		d.problems.Add(path, "must be a set of fields, each as \"name: value\" on an indented line")
+		d.problems.Add(path, "must be a set of fields, each as \"name: value\" on an indented line, with a plain space after the colon")
 		return nil
 	}
 	var entries []entry

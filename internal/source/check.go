@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,7 +32,7 @@ func (s *Source) Grant(ctx context.Context, privilege, on string) string {
 func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	const path = "mysql.url"
 	server := s.Server()
-	values, err := s.variables(ctx, "log_bin", "binlog_format", "binlog_row_metadata", "binlog_row_image", "binlog_order_commits", "read_only")
+	values, err := s.variables(ctx, "log_bin", "binlog_format", "binlog_row_metadata", "binlog_row_image", "binlog_order_commits", "read_only", "log_slave_updates")
 	if err != nil {
 		problems.Add(path, "%v", err)
 		return
@@ -55,7 +56,9 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	want(problems.Add, "binlog_format", "ROW", "")
 	want(problems.Add, "binlog_row_metadata", "FULL", "")
 	want(problems.Warn, "binlog_row_image", "FULL", ", so a change to a key that is not the primary key sweeps its model")
-	if values["read_only"] != "OFF" {
+	if values["read_only"] != "OFF" && values["log_slave_updates"] == "OFF" {
+		problems.Add(path, "the server is read-only, and does not log what it replicates; name the primary here")
+	} else if values["read_only"] != "OFF" {
 		problems.Warn(path, "the server is read-only; if it is a replica, the cache trails the primary by its lag, so name the primary here")
 	}
 	if _, err := s.End(ctx); err != nil {
@@ -77,6 +80,28 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 		// A replica may be down or behind for now; the second delete waits for it.
 		if err := s.replicaHas(ctx, r, barrier); err != nil && !errors.Is(err, ErrNotYet) && number(err) != noSuchTable {
 			problems.Warn(fmt.Sprintf("mysql.replicas.%d", i), "%v; second deletes wait for this replica, so mend it or take it off the list", err)
+		}
+	}
+}
+
+// CheckLogged checks that the server's filters let the changes of every watched table into the binlog.
+func (s *Source) CheckLogged(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
+	status, err := s.pools.Load().logStatus(ctx)
+	if err != nil { // CheckLog has said so
+		return
+	}
+	for _, m := range catalog {
+		for _, trigger := range m.Triggers {
+			tables, _ := s.Tables(ctx, trigger.Table)
+			unlogged := func(t models.TableName) bool {
+				if status[2] != "" {
+					return !slices.Contains(strings.Split(status[2], ","), t.Schema)
+				}
+				return slices.Contains(strings.Split(status[3], ","), t.Schema)
+			}
+			if i := slices.IndexFunc(tables, unlogged); i >= 0 {
+				problems.Add(m.Path("table"), "changes to %s are kept out of the binlog; mend binlog-do-db or binlog-ignore-db in my.cnf, and restart MySQL", tables[i])
+			}
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -54,19 +55,27 @@ func (s *Source) variables(ctx context.Context, names ...string) (map[string]str
 
 // End returns the end of the binlog, without GTIDs. Every commit so far lies before it.
 func (s *Source) End(ctx context.Context) (models.Position, error) {
-	p, statement := s.pools.Load(), "SHOW BINARY LOG STATUS"
+	p := s.pools.Load()
+	status, err := p.logStatus(ctx)
+	if err != nil {
+		return models.Position{}, fmt.Errorf("find the end of the binlog: %w", err)
+	}
+	offset, err := strconv.ParseUint(status[1], 10, 64)
+	return models.Position{Server: p.server.Identity, File: status[0], Offset: offset}, err
+}
+
+// logStatus returns the binlog's file and offset, the databases that it is limited to, and those
+// that it leaves out.
+func (p *pools) logStatus(ctx context.Context) ([]string, error) {
+	statement := "SHOW BINARY LOG STATUS"
 	if v := p.server.Version; p.server.MariaDB() || strings.HasPrefix(v, "8.0.") || strings.HasPrefix(v, "8.1.") {
 		statement = "SHOW MASTER STATUS"
 	}
 	rows, err := p.show(ctx, statement)
-	if err == nil && len(rows) == 0 {
-		err = errors.New("the binlog is off")
+	if err != nil || len(rows) == 0 {
+		return nil, cmp.Or(err, errors.New("the binlog is off"))
 	}
-	if err != nil {
-		return models.Position{}, fmt.Errorf("find the end of the binlog: %w", err)
-	}
-	offset, err := strconv.ParseUint(rows[0][1], 10, 64)
-	return models.Position{Server: p.server.Identity, File: rows[0][0], Offset: offset}, err
+	return rows[0], nil
 }
 
 // Executed returns the GTIDs of all commits that can be seen, and of those no longer in the binlog.
