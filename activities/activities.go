@@ -86,6 +86,7 @@ func New(deps Deps) *Activities {
 // Register registers every activity under its name.
 func (a *Activities) Register(r worker.ActivityRegistry) {
 	r.RegisterActivityWithOptions(a.Refresh, activity.RegisterOptions{Name: models.RefreshActivity})
+	r.RegisterActivityWithOptions(a.DeleteAgain, activity.RegisterOptions{Name: models.DeleteAgainActivity})
 	r.RegisterActivityWithOptions(a.AwaitReplicas, activity.RegisterOptions{Name: models.AwaitReplicasActivity})
 	r.RegisterActivityWithOptions(a.OweLateSweeps, activity.RegisterOptions{Name: models.OweLateSweepsActivity})
 	r.RegisterActivityWithOptions(a.NextPage, activity.RegisterOptions{Name: models.NextPageActivity})

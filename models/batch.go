@@ -20,7 +20,7 @@ type Batch struct {
 	Origin Origin `json:"origin,omitzero"`
 	Work   []Work `json:"work"`
 	// Again says that no new change is behind the batch, so that its deletes are not expected to hit.
-	Again bool `json:"again,omitempty"`
+	Again bool `json:"-"`
 }
 
 // Origin says which changes dirtied a batch's keys.
@@ -62,9 +62,9 @@ func (b Batch) Split(maxKeys int) []Batch {
 			if size >= maxBatchBytes || count >= maxKeys {
 				parts, size, count = append(parts, Batch{Origin: b.Origin}), 0, 0
 			}
-			n := 0
+			n, previous := 0, ""
 			for ; n < len(rest) && size < maxBatchBytes && count < maxKeys; n++ {
-				size, count = size+rest[n].size(), count+1
+				size, count, previous = size+rest[n].size(previous), count+1, rest[n].Key
 			}
 			work.Targets, rest = rest[:n:n], rest[n:]
 			last := &parts[len(parts)-1]

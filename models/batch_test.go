@@ -3,11 +3,13 @@ package models
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
@@ -47,9 +49,10 @@ func TestBatchesMergeAsSetsDo(t *testing.T) {
 }
 
 func TestEveryPartFitsAPayload(t *testing.T) {
-	dirty := Dirty{}
+	dirty, noise := Dirty{}, make([]byte, 300*MaxKeySize/2)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for i := range 300 {
-		dirty.Add(Hit{Key: fmt.Sprintf("%d%0*d", i, MaxKeySize-3, 0)})
+		dirty.Add(Hit{Key: fmt.Sprintf("%x", noise[i*MaxKeySize/2:][:MaxKeySize/2])})
 	}
 	for _, part := range (Catalog{}).Batch(dirty, Origin{}).Split(1000) {
 		text, err := json.Marshal(part)
@@ -60,7 +63,7 @@ func TestEveryPartFitsAPayload(t *testing.T) {
 
 func TestDamagedPackedKeysAreAnError(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text, _ := json.Marshal(append([]byte{1, 0, 200, 1}, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest")...))
+		text, _ := json.Marshal(s2.Encode(nil, append([]byte{1, 0, 200, 1}, rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "rest")...)))
 		require.Error(t, json.Unmarshal(text, new(Targets)))
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/klauspost/compress/s2"
 )
 
 // Target is a key to make right. With Members, only those of its collection are in doubt.
@@ -16,7 +18,7 @@ type Target struct {
 }
 
 // Targets is how keys travel in workflow inputs. A short list is plain JSON, to be read in the
-// Temporal UI. A long one, or one with bytes that JSON cannot hold, is one base64 string: their count,
+// Temporal UI. A long one, or one with bytes that JSON cannot hold, is one compressed string: their count,
 // and then each key, which gives only what differs from the one before.
 type Targets []Target
 
@@ -40,8 +42,18 @@ func (t Targets) Keys() []string {
 	return keys
 }
 
-func (t Target) size() int {
-	size := len(t.Key) + 4
+// shared is the length of what the key has in common with the one before it.
+func (t Target) shared(previous string) int {
+	n := 0
+	for n < min(len(previous), len(t.Key)) && previous[n] == t.Key[n] {
+		n++
+	}
+	return n
+}
+
+// size is at most what the target takes when packed after a key.
+func (t Target) size(previous string) int {
+	size := len(t.Key) - t.shared(previous) + 8
 	for _, member := range t.Members {
 		size += len(member) + 4
 	}
@@ -52,7 +64,7 @@ func (t Target) size() int {
 func (t Targets) MarshalJSON() ([]byte, error) {
 	invalid := func(s string) bool { return !utf8.ValidString(s) }
 	unreadable := func(t Target) bool {
-		return t.size() > 1000 || invalid(t.Key) || slices.ContainsFunc(t.Members, invalid)
+		return t.size("") > 1000 || invalid(t.Key) || slices.ContainsFunc(t.Members, invalid)
 	}
 	if len(t) <= maxReadableTargets && !slices.ContainsFunc(t, unreadable) {
 		return json.Marshal([]Target(t))
@@ -60,10 +72,7 @@ func (t Targets) MarshalJSON() ([]byte, error) {
 	packed := binary.AppendUvarint(make([]byte, 0, 5*len(t)), uint64(len(t)))
 	previous := ""
 	for _, target := range t {
-		shared := 0
-		for shared < min(len(previous), len(target.Key)) && previous[shared] == target.Key[shared] {
-			shared++
-		}
+		shared := target.shared(previous)
 		packed = appendString(binary.AppendUvarint(packed, uint64(shared)), target.Key[shared:])
 		packed = binary.AppendUvarint(packed, uint64(len(target.Members)))
 		for _, member := range target.Members {
@@ -71,7 +80,7 @@ func (t Targets) MarshalJSON() ([]byte, error) {
 		}
 		previous = target.Key
 	}
-	return json.Marshal(packed)
+	return json.Marshal(s2.Encode(nil, packed))
 }
 
 func appendString(dst []byte, s string) []byte {
@@ -84,8 +93,8 @@ func (t *Targets) UnmarshalJSON(text []byte) error {
 		return json.Unmarshal(text, (*[]Target)(t))
 	}
 	var r unpacker
-	if err := json.Unmarshal(text, &r.rest); err != nil {
-		return err
+	if r.err = json.Unmarshal(text, &r.rest); r.err == nil {
+		r.rest, r.err = s2.Decode(nil, r.rest)
 	}
 	*t = make(Targets, r.number(len(r.rest)))
 	var arena strings.Builder // many keys share one allocation

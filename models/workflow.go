@@ -1,6 +1,9 @@
 package models
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The names of workflows, as the Temporal UI shows them. Each JobKind has one too.
 const (
@@ -12,6 +15,7 @@ const (
 // The names of activities.
 const (
 	RefreshActivity       = "Refresh"
+	DeleteAgainActivity   = "DeleteAgain"
 	AwaitReplicasActivity = "AwaitReplicas"
 	OweLateSweepsActivity = "OweLateSweeps"
 	NextPageActivity      = "NextPage"
@@ -55,8 +59,10 @@ func (d Deployment) AggregateID(model string) string { return d.WorkflowID("aggr
 
 // SecondDelete is the input of the workflow that deletes keys once more.
 type SecondDelete struct {
-	Batch Batch    `json:"batch"`
-	Delay Duration `json:"delay"`
+	// Batch stays packed while the workflow waits, which may be for a minute of heavy writes.
+	Batch  json.RawMessage `json:"batch"`
+	Models []string        `json:"models"`
+	Delay  Duration        `json:"delay"`
 	// Replicas is what every listed replica must have first; nil if none is listed.
 	Replicas *Barrier `json:"replicas,omitempty"`
 	// ReplicaWait is how long to wait for that. It bounds the workflows that a dead replica leaves open.

@@ -45,7 +45,7 @@ func (s *starter) relayInterval() time.Duration {
 	if s.Store.Shared {
 		return 100 * time.Millisecond
 	}
-	return 500 * time.Millisecond
+	return time.Second
 }
 
 // drainQueued returns once every row that was ready at the call is in a batch.

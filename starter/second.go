@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -56,10 +57,12 @@ func (s *starter) deleteAgain(ctx context.Context, m *models.Model, scope models
 				return err
 			}
 		}
-		for _, in.Batch = range s.Catalog.Batch(dirty, models.Origin{}).Split(dirty.Len()) {
-			options := s.options("second-delete", in.Batch)
+		for _, batch := range s.Catalog.Batch(dirty, models.Origin{}).Split(dirty.Len()) {
+			options := s.options("second-delete", batch)
+			in.Models = batch.Models()
+			in.Batch, _ = json.Marshal(batch)
 			err := s.persist(ctx, usingTemporal, func() error {
-				run, err := s.start(ctx, options, models.SecondDeleteWorkflow, in.Batch, in)
+				run, err := s.start(ctx, options, models.SecondDeleteWorkflow, batch, in)
 				if err == nil && scans {
 					err = run.Get(ctx, nil)
 				}

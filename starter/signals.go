@@ -50,7 +50,15 @@ func (s *starter) drainOutbox(ctx context.Context) error {
 
 func (s *starter) releaseWaiting(ctx context.Context) {
 	for tidied := time.Now(); sleep(ctx, signalInterval) == nil; {
-		_ = s.note(ctx, awaitingVersions, s.Intake.Release(ctx))
+		changed := s.Store.Changed()
+		waiting, err := s.Intake.Release(ctx)
+		if s.note(ctx, awaitingVersions, err) == nil && !waiting && !s.Store.Shared { // this instance will hear of the next
+			select {
+			case <-ctx.Done():
+			case <-changed:
+			case <-time.After(time.Minute):
+			}
+		}
 		if time.Since(tidied) > time.Minute {
 			tidied, _ = time.Now(), s.note(ctx, savingState, s.Store.ForgetIDs(ctx))
 		}

@@ -273,7 +273,9 @@ func TestAClusterFailoverIsRepaired(t *testing.T) {
 	require.NoError(t, replica.Client.ClusterReplicate(ctx, primary.Client.ClusterMyID(ctx).Val()).Err())
 	replica.AwaitInfo(t, "replication", "master_link_status:up")
 	for _, node := range cluster.Nodes { // until then, a node may list it as a primary
-		testenv.Eventually(t, func() error { return equal("known as a replica", true, strings.Contains(node.Client.ClusterNodes(ctx).Val(), "slave")) })
+		testenv.Eventually(t, func() error {
+			return equal("known as a replica", true, strings.Contains(node.Client.ClusterNodes(ctx).Val(), "slave"))
+		})
 	}
 	w := start(t, plainTable, bothModels, inCluster(cluster))
 	w.rollBackRedis(func() { cutReplica(t, primary, replica) }, func() {

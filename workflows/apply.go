@@ -12,7 +12,7 @@ import (
 // ApplyChanges makes the keys of one or more transactions right. If some could only be deleted,
 // it fails once the rest are done, so that the UI shows it.
 func ApplyChanges(ctx workflow.Context, batch models.Batch) (models.Outcome, error) {
-	outcome, err := refresh(ctx, batch)
+	outcome, err := refresh(ctx, models.RefreshActivity, batch)
 	if err == nil && outcome.DeadLetters > 0 {
 		message := fmt.Sprintf("%d of %d keys were deleted and became dead letters: %s", outcome.DeadLetters, batch.Len(), outcome.Cause)
 		err = temporal.NewNonRetryableApplicationError(message, models.DeadLettersError, nil, outcome)
@@ -27,7 +27,7 @@ func SecondDelete(ctx workflow.Context, in models.SecondDelete) (models.Outcome,
 		patiently := workflow.WithScheduleToCloseTimeout(durably(ctx), in.ReplicaWait.Std())
 		if err := workflow.ExecuteActivity(patiently, models.AwaitReplicasActivity, *in.Replicas).Get(ctx, nil); err != nil {
 			// It can serve the old rows for as long as it is behind; one sweep will follow it.
-			if err := workflow.ExecuteActivity(durably(ctx), models.OweLateSweepsActivity, in.Batch.Models()).Get(ctx, nil); err != nil {
+			if err := workflow.ExecuteActivity(durably(ctx), models.OweLateSweepsActivity, in.Models).Get(ctx, nil); err != nil {
 				return models.Outcome{}, err
 			}
 		}
@@ -35,6 +35,5 @@ func SecondDelete(ctx workflow.Context, in models.SecondDelete) (models.Outcome,
 	if err := workflow.Sleep(ctx, in.Delay.Std()); err != nil {
 		return models.Outcome{}, err
 	}
-	in.Batch.Again = true
-	return refresh(ctx, in.Batch)
+	return refresh(ctx, models.DeleteAgainActivity, in.Batch)
 }

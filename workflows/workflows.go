@@ -39,13 +39,13 @@ func durably(ctx workflow.Context) workflow.Context {
 
 // refresh makes a batch's keys right. A local activity is quick, but its retries would not show in
 // the UI, so a regular one takes over after its first failure.
-func refresh(ctx workflow.Context, batch models.Batch) (outcome models.Outcome, err error) {
+func refresh[Batch any](ctx workflow.Context, activity string, batch Batch) (outcome models.Outcome, err error) {
 	once := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
 		StartToCloseTimeout: time.Minute,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
-	if err = workflow.ExecuteLocalActivity(once, models.RefreshActivity, batch).Get(ctx, &outcome); err != nil {
-		err = workflow.ExecuteActivity(durably(ctx), models.RefreshActivity, batch).Get(ctx, &outcome)
+	if err = workflow.ExecuteLocalActivity(once, activity, batch).Get(ctx, &outcome); err != nil {
+		err = workflow.ExecuteActivity(durably(ctx), activity, batch).Get(ctx, &outcome)
 	}
 	return outcome, err
 }

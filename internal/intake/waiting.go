@@ -46,11 +46,12 @@ func (t *table) reached(row []models.Value, version []byte, deletes bool) bool {
 }
 
 // Release queues the keys of the waiting signals whose versions have come, or whose time is up.
-func (in *Intake) Release(ctx context.Context) error {
+// It reports whether there were any to look at.
+func (in *Intake) Release(ctx context.Context) (bool, error) {
 	for after := uint64(0); ; {
 		page, err := in.Store.WaitingAfter(ctx, after, waitingPage)
 		if err != nil || len(page) == 0 {
-			return err
+			return after > 0, err
 		}
 		keys := make([]models.Dirty, len(page))
 		err = each(ctx, len(page), func(ctx context.Context, i int) (err error) {
@@ -69,7 +70,7 @@ func (in *Intake) Release(ctx context.Context) error {
 			err = in.Store.EndWaiting(ctx, ids, in.rows(dirty, models.Origin{Transactions: len(ids)}))
 		}
 		if err != nil || len(page) < waitingPage {
-			return err
+			return true, err
 		}
 	}
 }

@@ -2,12 +2,22 @@ package activities
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/models"
 )
+
+// DeleteAgain is Refresh, for a second delete.
+func (a *Activities) DeleteAgain(ctx context.Context, packed json.RawMessage) (models.Outcome, error) {
+	batch := models.Batch{Again: true}
+	if err := json.Unmarshal(packed, &batch); err != nil {
+		return models.Outcome{}, err
+	}
+	return a.Refresh(ctx, batch)
+}
 
 // AwaitReplicas returns once every listed replica has reached the barrier. It fails now and then
 // while one has not, so that the UI names it.
