@@ -86,11 +86,11 @@ func TestADeadPurgeEndpointDelaysNothingAndLosesNothing(t *testing.T) {
 	running := w.awaitWorkflows("WorkflowId STARTS_WITH 'purge-urls-t-0'", 1)
 	require.Len(t, running, 1)
 	id := running[0].GetExecution().GetWorkflowId()
-	described, err := w.temporal.Client.DescribeWorkflowExecution(ctx, id, "")
+	described, err := w.temporal.Client.DescribeWorkflow(ctx, id, "")
 	require.NoError(t, err)
 	log, err := os.ReadFile(w.Log)
 	require.NoError(t, err)
-	seen := described.String() + string(log) + testenv.Call[string](w.Unstale, "GET /v1/status", "")
+	seen := described.RawResponse.String() + string(log) + testenv.Call[string](w.Unstale, "GET /v1/status", "")
 	for events := w.temporal.Client.GetWorkflowHistory(ctx, id, "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		event, err := events.Next()
 		require.NoError(t, err)

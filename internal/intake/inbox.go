@@ -70,11 +70,15 @@ func (b Inboxes) Flush(ctx context.Context) error {
 
 // backlog asks only an inbox that is busy: a query needs a worker, and Temporal Cloud bills it.
 func (b Inboxes) backlog(ctx context.Context, id string) (inbox models.Inbox, err error) {
-	described, err := b.Temporal.DescribeWorkflowExecution(ctx, id, "")
+	found, err := b.Temporal.DescribeWorkflow(ctx, id, "")
+	if err != nil {
+		return inbox, err
+	}
+	described := found.RawResponse
 	info := described.GetWorkflowExecutionInfo()
 	_, retrying := info.GetMemo().GetFields()[models.RetryingMemo]
-	if ended := info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW; err != nil || ended {
-		return inbox, err
+	if info.GetCloseTime() != nil && info.GetStatus() != enums.WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW {
+		return inbox, nil
 	}
 	if info.GetCloseTime() == nil && described.GetPendingWorkflowTask() == nil && !retrying {
 		return inbox, nil

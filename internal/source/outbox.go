@@ -14,9 +14,9 @@ const OutboxTable = "unstale_outbox"
 const (
 	createOutbox = "CREATE TABLE IF NOT EXISTS " + OutboxTable +
 		" (id BIGINT UNSIGNED AUTO_INCREMENT PRIMARY KEY, payload LONGTEXT NOT NULL, error TEXT) ENGINE=InnoDB CHARSET=utf8mb4"
-	// The index is forced because a scan, which MySQL prefers on a small table, would wait for
-	// every transaction that has a row in it.
-	deleteOutbox = "DELETE " + OutboxTable + " FROM " + OutboxTable + " FORCE INDEX (PRIMARY) WHERE id IN (%s)"
+	// The join finds each row by its id. For a list of ids MySQL may scan the table, even with its
+	// index forced, and would then wait for every transaction that has a row in it.
+	deleteOutbox = "DELETE o FROM (%s) AS relayed STRAIGHT_JOIN " + OutboxTable + " AS o FORCE INDEX (PRIMARY) ON o.id = relayed.id"
 	rejectOutbox = "UPDATE " + OutboxTable + " SET error = ? WHERE id = ?"
 )
 
@@ -90,5 +90,5 @@ func (s *Source) FinishOutbox(ctx context.Context, ids []uint64, refusals []erro
 	if len(relayed) == 0 {
 		return nil
 	}
-	return s.write(ctx, fmt.Sprintf(deleteOutbox, repeat("?", ",", len(relayed))), relayed...)
+	return s.write(ctx, fmt.Sprintf(deleteOutbox, repeat("SELECT CAST(? AS UNSIGNED) AS id", " UNION ALL ", len(relayed))), relayed...)
 }
