@@ -1,12 +1,15 @@
 package activities
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/source"
@@ -191,10 +194,20 @@ func (e *entries) compare(ctx context.Context, keys source.Keys, full bool) (fin
 			f.truth = string(data)
 		}
 		if f.Verdict == models.Fresh || f.Verdict == models.Orphaned {
-			if f.Verdict = models.Stale; entry.Data == string(data) && f.CachedVersion == f.MySQLVersion {
+			if f.Verdict = models.Stale; sameJSON(entry.Data, data) && f.CachedVersion == f.MySQLVersion {
 				f.Verdict = models.Fresh
 			}
 		}
 		return nil
 	})
+}
+
+// sameJSON ignores what a reader that fills entries may spell otherwise: spaces, escapes and the
+// order of fields.
+func sameJSON(cached string, loaded []byte) bool {
+	if cached == string(loaded) {
+		return true
+	}
+	a, b := jsontext.Value(cached), jsontext.Value(loaded).Clone()
+	return a.Format(jsontext.ReorderRawObjects(true)) == nil && b.Format(jsontext.ReorderRawObjects(true)) == nil && bytes.Equal(a, b)
 }

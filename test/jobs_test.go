@@ -213,3 +213,11 @@ func TestAScheduleReconcilesUntilItLeavesTheConfig(t *testing.T) {
 	scheduled("t", false)
 	scheduled("nightly", false)
 }
+
+func TestAReadersSpellingOfAnEntryIsNotDrift(t *testing.T) {
+	t.Parallel()
+	w := start(t, "CREATE TABLE t (id INT PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, '<'), (2, '<')", plainModel)
+	w.redis.Set(ctx, "t:1", `{"fence":"0123456789abcdef01234567.","data":{"v": "\u003c", "id": 1}}`, 0)
+	w.redis.Set(ctx, "t:2", `{"fence":"0123456789abcdef01234567.","data":{"v": ">", "id": 2}}`, 0)
+	require.Equal(t, []models.Finding{{Key: "t:2", Verdict: models.Stale}}, w.Job("/v1/reconciliations", `{"model":"t"}`).Progress.Samples)
+}
