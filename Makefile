@@ -31,9 +31,9 @@ test-matrix:
 	$(MAKE) test UNSTALE_MYSQL=mysql-9.6
 	$(MAKE) test UNSTALE_MYSQL=mariadb
 
-# The tests that need more than Go: Chromium, Node.js and nginx.
+# The tests that need more than Go: Chromium, Node.js, nginx, Compose and Helm.
 test-extras: servers
-	@scripts/fetch nginx
+	@scripts/fetch nginx containers
 	go test -tags extras -count=1 -parallel=4 -run 'Extra' $(ARGS) ./...
 
 lint:
@@ -53,3 +53,12 @@ fuzz:
 
 races: servers
 	go run ./test/races
+
+.PHONY: dist test-dist
+
+dist:
+	scripts/dist
+
+# Runs what make dist builds, and what go install builds from a clone of the last commit.
+test-dist: dist servers
+	go test -tags extras -count=1 -run 'Packaged' $(ARGS) ./test

@@ -64,12 +64,9 @@ func (s *Servers) Close() {
 }
 
 func (s *Servers) connectMySQL(ctx context.Context) {
-	var err error
-	if s.Source, err = source.Open(ctx, s.Config.MySQL, s.Config.Limits); err != nil {
-		s.Problems.Add("mysql.url", "%v; %s", err, source.Advice(err, s.Config.MySQL.URL))
+	if !s.openSource(ctx) {
 		return
 	}
-	s.closers = append(s.closers, s.Source.Close)
 	s.checkSources(ctx)
 	s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems)
 }

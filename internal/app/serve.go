@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -69,6 +70,9 @@ func (s *Servers) Prepare(ctx context.Context, roles []Role, log *slog.Logger) *
 		s.Problems.Add("api.listen", "%v; choose another port", err)
 	} else {
 		s.closers = append(s.closers, service.listener.Close)
+	}
+	if secure := s.loadAPITLS(); secure != nil {
+		service.listener = tls.NewListener(service.listener, secure)
 	}
 	if s.Problems.Fatal() {
 		return service
@@ -192,9 +196,9 @@ func (s *Service) listen(server *api.Server) (stop func()) {
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
 	address := s.listener.Addr().(*net.TCPAddr)
-	url := "http://" + address.String()
+	url := s.Config.API.Scheme() + address.String()
 	if address.IP.IsUnspecified() {
-		url = fmt.Sprintf("http://127.0.0.1:%d", address.Port)
+		url = fmt.Sprintf("%s127.0.0.1:%d", s.Config.API.Scheme(), address.Port)
 	}
 	if s.ownsDir && s.has(API) {
 		_ = os.WriteFile(filepath.Join(string(s.Config.DataDir), URLFile), []byte(url+"\n"), 0o600) // the CLI falls back on the config

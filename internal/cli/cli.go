@@ -85,7 +85,7 @@ func (s *session) root() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Run:", s.serve(), s.doctor())
+	group("Run:", s.initialize(), s.doctor(), s.serve())
 	group("Look:", s.status(), s.sync(), s.explain(), s.pending())
 	group("Mend:", s.signal(), s.repair(), s.replay(), s.reconcile(), s.backfill(), s.recompute(), s.purge(), s.jobs(), s.letters())
 	group("Steer:", s.pause(), s.resume(), s.override(), s.switches())

@@ -32,7 +32,7 @@ func (s *session) locate() (address, token string) {
 		listen = "127.0.0.1" + listen
 	}
 	if address = cmp.Or(s.url, kept(app.URLFile), listen); !strings.Contains(address, "://") {
-		address = "http://" + address
+		address = c.API.Scheme() + address
 	}
 	return strings.TrimSuffix(address, "/"), strings.TrimSpace(cmp.Or(os.Getenv("UNSTALE_TOKEN"), string(c.API.Token), kept(app.TokenFile)))
 }
@@ -74,7 +74,7 @@ func call[Out any](ctx context.Context, s *session, r request) (out Out, err err
 		req.Header = r.header
 	}
 	req.Header.Set("Authorization", "Bearer "+token)
-	res, err := http.DefaultClient.Do(req)
+	res, err := s.httpClient().Do(req)
 	if err != nil {
 		return out, fmt.Errorf("cannot reach unstale at %s (%w); start it, or name it with --config or --url", address, errors.Unwrap(err))
 	}

@@ -17,7 +17,7 @@ import (
 func (s *session) serve() *cobra.Command {
 	var names []string
 	var level slog.Level
-	var jsonLogs bool
+	var jsonLogs, dryRun bool
 	cmd := command("serve", "Run the starter, the worker and the API", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		var roles []app.Role
 		for _, role := range app.AllRoles {
@@ -33,6 +33,9 @@ func (s *session) serve() *cobra.Command {
 		if jsonLogs {
 			log = slog.New(slog.NewJSONHandler(s.err, options))
 		}
+		if dryRun {
+			return s.dryRun(ctx, log)
+		}
 		return s.connected(ctx, log, func(servers *app.Servers) error {
 			service := servers.Prepare(ctx, roles, log)
 			if err := s.report(servers.Config, servers.Problems); err != nil {
@@ -44,6 +47,7 @@ func (s *session) serve() *cobra.Command {
 	cmd.Flags().StringSliceVar(&names, "role", []string{"starter", "worker", "api"}, "the parts to run")
 	cmd.Flags().TextVar(&level, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	cmd.Flags().BoolVar(&jsonLogs, "log-json", false, "log JSON lines")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "print the keys that each commit would touch, and write nothing")
 	return cmd
 }
 

@@ -36,6 +36,9 @@ func (c *Config) check(problems *models.Problems) {
 	if _, _, err := net.SplitHostPort(c.API.Listen); err != nil {
 		problems.Add("api.listen", "write it as host:port, such as 127.0.0.1:8080")
 	}
+	if t := c.API.TLS; t != nil && (t.Cert == "" || t.Key == "") {
+		problems.Add("api.tls", "give both cert and key, each the path of a PEM file")
+	}
 	if c.API.ReadToken != "" && c.API.ReadToken == c.API.Token {
 		problems.Add("api.read_token", "is the same as api.token; give it another value")
 	}

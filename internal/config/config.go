@@ -85,9 +85,10 @@ type State struct {
 
 // API is the HTTP server.
 type API struct {
-	Listen    string `yaml:"listen"`
-	Token     Secret `yaml:"token"`
-	ReadToken Secret `yaml:"read_token"`
+	Listen    string     `yaml:"listen"`
+	Token     Secret     `yaml:"token"`
+	ReadToken Secret     `yaml:"read_token"`
+	TLS       *ServerTLS `yaml:"tls"`
 }
 
 // Limits bound what one key or one change may cost.

@@ -67,7 +67,7 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	var barrier models.Barrier
 	if !server.GTIDs && values["binlog_order_commits"] == "OFF" {
 		want(problems.Add, "binlog_order_commits", "ON", "")
-	} else if !server.GTIDs {
+	} else if !server.GTIDs && !s.Passive {
 		if barrier, err = s.AwaitVisible(ctx, ""); err != nil {
 			marker := quoteTable(models.TableName{Schema: s.Endpoint.Database, Name: MarkerTable})
 			problems.Add(path, "%v; without GTIDs unstale needs one table of its own: run %s", err, s.Grant(ctx, "CREATE, SELECT, INSERT, UPDATE", marker))

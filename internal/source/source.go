@@ -25,6 +25,9 @@ var errMoved = errors.New("the address of MySQL leads to another server now")
 // Source is the primary, and the replicas that applications read.
 type Source struct {
 	Endpoint Endpoint
+	// Passive keeps CheckLog from trying the marker row.
+	Passive bool
+
 	settings config.MySQL
 	limits   config.Limits
 	replicas []replica

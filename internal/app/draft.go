@@ -1,0 +1,30 @@
+package app
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/propose"
+	"github.com/unstale/unstale/internal/source"
+)
+
+// Draft proposes models from the schema and the names of keys. It writes to neither server.
+func Draft(ctx context.Context, c *config.Config) (*propose.Draft, error) {
+	src, err := source.Open(ctx, c.MySQL, c.Limits)
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, source.Advice(err, c.MySQL.URL))
+	}
+	defer func() { _ = src.Close() }()
+	redis, err := DialRedis(ctx, c.Redis)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = redis.Close() }()
+	keys, err := cache.New(redis, 0).Sample(ctx, sampleSize)
+	if err != nil {
+		return nil, fmt.Errorf("%w; %s", err, redisAdvice(err, c.Redis.URL.User))
+	}
+	return propose.Models(ctx, src, keys)
+}

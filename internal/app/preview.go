@@ -1,0 +1,93 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/unstale/unstale/internal/binlog"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// Observe is Connect for a dry run. It reaches only MySQL, and leaves out the check that writes.
+func Observe(ctx context.Context, c *config.Config) *Servers {
+	s := &Servers{Config: c}
+	if !c.Sources.Binlog {
+		s.Problems.Add("sources.binlog", "a dry run reads the binlog; turn it on")
+	} else if s.openSource(ctx) {
+		s.Source.Passive = true
+		s.Source.CheckLog(ctx, &s.Problems)
+		binlog.Check(ctx, s.Source, &s.Problems)
+		s.Catalog = s.Source.Compile(ctx, c.Models, &s.Problems)
+	}
+	return s
+}
+
+func (s *Servers) openSource(ctx context.Context) bool {
+	var err error
+	if s.Source, err = source.Open(ctx, s.Config.MySQL, s.Config.Limits); err != nil {
+		s.Problems.Add("mysql.url", "%v; %s", err, source.Advice(err, s.Config.MySQL.URL))
+		return false
+	}
+	s.closers = append(s.closers, s.Source.Close)
+	return true
+}
+
+// Touch is a key that a commit would touch or, for a sweep, the reason for it.
+type Touch struct {
+	Time     time.Time `json:"time"`
+	Position string    `json:"position"`
+	Model    string    `json:"model"`
+	Action   string    `json:"action"`
+	Key      string    `json:"key"`
+	Members  []string  `json:"members,omitempty"`
+}
+
+// Preview shows what each commit from now on would touch, until ctx ends or the link does.
+func (s *Servers) Preview(ctx context.Context, log *slog.Logger, show func(Touch)) error {
+	from, err := s.Source.End(ctx)
+	if err != nil {
+		return err
+	}
+	log.Info("dry run: nothing is written", "from", from.String(), "models", len(s.Catalog))
+	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: models.Switches{}.Policy}
+	err = reader.Read(ctx, from, func(tx *binlog.Transaction) error {
+		dirty, err := s.resolve(ctx, tx)
+		for _, work := range s.Catalog.Batch(dirty, models.Origin{}).Work {
+			action := string(s.Catalog.Named(work.Model).Strategy)
+			if work.Reach == models.Whole {
+				action = "sweep"
+			}
+			for _, target := range work.Targets {
+				show(Touch{tx.Time, tx.Seen.Place().String(), work.Model, action, target.Key, target.Members})
+			}
+		}
+		return err
+	})
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// resolve runs a transaction's lookups. Without GTIDs the visibility wait would be a write, so
+// there a lookup may run a moment before its commit shows.
+func (s *Servers) resolve(ctx context.Context, tx *binlog.Transaction) (models.Dirty, error) {
+	if tx.Redefined {
+		s.Source.Forget()
+	}
+	if len(tx.Hits) > 0 && s.Source.Server().GTIDs {
+		if _, err := s.Source.AwaitVisible(ctx, tx.Seen.Position().GTIDs); err != nil && !errors.Is(err, source.ErrNotYet) {
+			return nil, err
+		}
+	}
+	dirty := models.Dirty{}
+	dirty.Add(tx.Hits...)
+	if err := s.Source.Resolve(ctx, s.Catalog, dirty); err != nil {
+		return nil, err
+	}
+	return dirty, nil
+}

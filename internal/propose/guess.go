@@ -1,0 +1,87 @@
+package propose
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/unstale/unstale/models"
+)
+
+// stateWords mark keys that hold what MySQL does not, which a delete would lose.
+var stateWords = phrases("lock mutex session token cart counter count views queue job rate ratelimit limit throttle otp nonce")
+
+var quoteBraces = strings.NewReplacer("{", "{{", "}", "}}")
+
+// guess finds the table behind a pattern, and writes its template.
+func (p *pattern) guess(tables []*models.Table) (table *models.Table, template string, ok bool) {
+	if len(p.values) == 0 || slices.ContainsFunc(phrases(strings.Join(p.literals, " ")), func(s string) bool { return slices.Contains(stateWords, s) }) {
+		return nil, "", false
+	}
+	table, column := p.owner(tables)
+	if column == "" {
+		return nil, "", false
+	}
+	template = quoteBraces.Replace(p.literals[0]) + column
+	for i := 1; i < len(p.values); i++ {
+		if column = placeholder(table, p.values[i], phrases(p.literals[i])); column == "" { // a page's number, say
+			return table, template + quoteBraces.Replace(p.literals[i]) + models.Wildcard, true
+		}
+		template += quoteBraces.Replace(p.literals[i]) + column
+	}
+	return table, template + quoteBraces.Replace(p.literals[len(p.values)]), true
+}
+
+// owner finds the table and the placeholder that the first value comes from.
+func (p *pattern) owner(tables []*models.Table) (*models.Table, string) {
+	before, kind := phrases(p.literals[0]), p.values[0]
+	// user:7:orders lists the orders with that user_id, and so does orders:user:7.
+	for _, phrase := range slices.Concat(phrases(p.literals[1]), before) {
+		for _, table := range named(tables, phrase) {
+			others := slices.DeleteFunc(slices.Clone(before), func(s string) bool { return s == phrase })
+			if column := placeholder(table, kind, others); column != "" && (column != "{id}" || slices.Contains(before, phrase)) {
+				return table, column
+			}
+		}
+	}
+	for _, phrase := range before {
+		for _, table := range named(tables, phrase) {
+			if column := placeholder(table, kind, identifiers(table, kind)); column != "" {
+				return table, column
+			}
+		}
+	}
+	return nil, ""
+}
+
+func named(tables []*models.Table, phrase string) []*models.Table {
+	return slices.DeleteFunc(slices.Clone(tables), func(t *models.Table) bool { return stem(t.Name) != phrase })
+}
+
+// identifiers are the stems of the columns that could name one row, the primary key first.
+func identifiers(table *models.Table, kind valueKind) (stems []string) {
+	if kind == email {
+		return []string{"email", stem("email_address")}
+	}
+	for _, index := range table.Indexes {
+		if name := stem(index.Columns[0]); index.Unique && len(index.Columns) == 1 && (kind == number || strings.HasSuffix(name, "id")) {
+			stems = append(stems, name)
+		}
+	}
+	return stems
+}
+
+// placeholder writes that of the first column which a phrase names, and which can hold the value.
+func placeholder(table *models.Table, kind valueKind, phrases []string) string {
+	for _, phrase := range phrases {
+		for _, c := range table.Columns {
+			switch name := stem(c.Name); {
+			case name != phrase && stem(strings.TrimSuffix(name, "id")) != phrase:
+			case kind == uuid && c.Kind == models.Binary:
+				return "{" + c.Name + "|uuid}"
+			case kind == number && c.Kind == models.Integer, kind != number && c.Kind == models.Text:
+				return "{" + c.Name + "}"
+			}
+		}
+	}
+	return ""
+}

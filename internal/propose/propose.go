@@ -1,0 +1,106 @@
+package propose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+const (
+	maxPatterns = 500 // that are tried
+	maxListed   = 20  // of those left alone
+)
+
+// Draft is the models that a sample suggests.
+type Draft struct {
+	Models []Model
+	// Left are the patterns that got no model. A lone key is not listed: its name may be a secret.
+	Left []string
+}
+
+// Model is a spec that has passed the checks of serve, and the sampled keys that it matches.
+type Model struct {
+	*models.Model
+	Matches int
+}
+
+// Models drafts one model for each pattern that it recognises, or else one example.
+func Models(ctx context.Context, src *source.Source, keys []string) (*Draft, error) {
+	tables, err := readTables(ctx, src)
+	if err != nil {
+		return nil, err
+	}
+	d, all := &Draft{}, patterns(keys)
+	for _, p := range all[:min(len(all), maxPatterns)] {
+		if table, template, ok := p.guess(tables); ok {
+			if m := d.compile(ctx, src, table, template); m != nil && m.Fits(p.keys[0]) {
+				d.Models = append(d.Models, Model{m, len(p.keys)})
+				continue
+			}
+		}
+		covered := slices.ContainsFunc(d.Models, func(m Model) bool { return m.Fits(p.keys[0]) })
+		if !covered && len(p.keys) > 1 && len(d.Left) < maxListed {
+			d.Left = append(d.Left, fmt.Sprintf("%q, %d keys", p.name, len(p.keys)))
+		}
+	}
+	for _, table := range tables {
+		if column := placeholder(table, number, identifiers(table, number)); len(d.Models) == 0 && len(table.Columns) > 0 {
+			if m := d.compile(ctx, src, table, "example:"+quoteBraces.Replace(table.Name)+":"+cmp.Or(column, "all")); m != nil {
+				d.Models = append(d.Models, Model{Model: m})
+			}
+		}
+	}
+	if len(d.Models) == 0 {
+		return nil, errors.New("the database has no table that this user can see; check the end of the MySQL URL, and GRANT SELECT")
+	}
+	return d, nil
+}
+
+func readTables(ctx context.Context, src *source.Source) (tables []*models.Table, err error) {
+	names, err := src.Tables(ctx, models.TableName{Schema: src.Endpoint.Database, Name: "*"})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		table, err := src.Table(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if table.View == nil {
+			tables = append(tables, table)
+		}
+	}
+	return tables, nil
+}
+
+// compile returns nil if serve would refuse the model beside those so far.
+func (d *Draft) compile(ctx context.Context, src *source.Source, table *models.Table, template string) *models.Model {
+	var catalog models.Catalog
+	for _, m := range d.Models {
+		catalog = append(catalog, m.Model)
+	}
+	var words []string
+	for _, literal := range strings.FieldsFunc(template, func(r rune) bool { return r == ':' || r == '/' }) {
+		if !strings.Contains(literal, "{") {
+			words = append(words, letters.FindAllString(literal, -1)...)
+		}
+	}
+	base := fmt.Sprintf("%.48s", strings.ToLower(cmp.Or(strings.Join(words, "-"), stem(table.Name), "model")))
+	spec := models.Spec{Name: base, Table: table.Name, Key: []string{template}, Strategy: models.Invalidate}
+	for i := 2; catalog.Named(spec.Name) != nil; i++ {
+		spec.Name = base + "-" + strconv.Itoa(i)
+	}
+	var problems models.Problems
+	compiled := src.Compile(ctx, []models.Spec{spec}, &problems)
+	if append(catalog, compiled...).CheckOverlaps(&problems); problems.Fatal() {
+		return nil
+	}
+	return compiled[0]
+}
