@@ -78,7 +78,7 @@ func TestExtraTheComposeStackIsValid(t *testing.T) {
 func TestExtraTheChartRendersAConfigThatParses(t *testing.T) {
 	t.Parallel()
 	dir, helm := filepath.Join(testenv.Root(), "deploy", "helm", "unstale"), testenv.Program(t, "containers", "helm")
-	runIn(t, dir, nil, helm, "lint", "--strict", "--values", "example-values.yaml")
+	runIn(t, dir, nil, helm, "lint", ".", "--strict", "--values", "example-values.yaml")
 	refusal, err := exec.Command(helm, "template", dir, "--set", "existingSecret=x").CombinedOutput()
 	require.Error(t, err)
 	require.Contains(t, string(refusal), "set config.state.url")
