@@ -68,7 +68,9 @@ func (s *Servers) connectMySQL(ctx context.Context) {
 		return
 	}
 	s.checkSources(ctx)
-	s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems)
+	if s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems); s.Config.Sources.Binlog {
+		s.Source.CheckLogged(ctx, s.Catalog, &s.Problems)
+	}
 }
 
 func (s *Servers) connectRedis(ctx context.Context) {
