@@ -22,6 +22,7 @@ func Observe(ctx context.Context, c *config.Config) *Servers {
 		s.Source.CheckLog(ctx, &s.Problems)
 		binlog.Check(ctx, s.Source, &s.Problems)
 		s.Catalog = s.Source.Compile(ctx, c.Models, &s.Problems)
+		s.Source.CheckLogged(ctx, s.Catalog, &s.Problems)
 	}
 	return s
 }
