@@ -78,6 +78,7 @@ func (s *Server) Probes() *gin.Engine {
 // Handler returns the whole API.
 func (s *Server) Handler() *gin.Engine {
 	router := s.Probes()
+	consoleRoutes(router)
 	router.Use(readAsJSON)
 	settings := huma.DefaultConfig("unstale", s.Version)
 	settings.Info.Description = "Keeps Redis caches consistent with MySQL. Errors are RFC 9457 problems."

@@ -33,6 +33,7 @@ type Status struct {
 	Freshness
 	Position         models.Position `json:"position"`
 	Backlog          models.Backlog  `json:"backlog"`
+	Transactions     int64           `json:"transactions" doc:"Those that the reader has applied since it began"`
 	RetentionSeconds float64         `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
 	Fallback         bool            `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
 	DeadLetters      int             `json:"dead_letters"`
@@ -125,7 +126,7 @@ func (s *Server) Status(ctx context.Context) Status {
 	status := Status{
 		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
 		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
-		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal,
+		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal, Transactions: report.Transactions,
 	}
 	if age := time.Since(report.FreshAt); !report.FreshAt.IsZero() && age > lagLimit {
 		status.Problems = append(status.Problems, fmt.Sprintf("the cache is %s behind", age.Truncate(time.Second)))

@@ -16,6 +16,8 @@ type Report struct {
 	FreshAt time.Time         `json:"fresh_at,omitzero"`
 	Behind  map[string]Behind `json:"behind,omitempty"`
 	Backlog Backlog           `json:"backlog"`
+	// Transactions counts those that this reader has applied since it began.
+	Transactions int64 `json:"transactions,omitempty"`
 	// Retention is how much longer the server will keep the log at the checkpoint; zero if for ever.
 	Retention Duration `json:"retention,omitempty"`
 	Fallback  bool     `json:"fallback,omitempty"`

@@ -25,6 +25,7 @@ func (s *starter) fly(ctx context.Context, b *batch) {
 		s.Metrics.Delay.Observe(time.Since(b.committed).Seconds())
 	}
 	s.Metrics.Transactions.Add(float64(b.origin.Transactions))
+	s.progress.transactions.Add(int64(b.origin.Transactions))
 	s.ledger.release(b.hold)
 }
 

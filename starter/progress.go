@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/unstale/unstale/internal/binlog"
@@ -25,6 +26,8 @@ const (
 // progress is how fresh the cache is. Each goal is timed by this process's clock, and reached when
 // the reader has passed it and its batches are done, so no two clocks are compared.
 type progress struct {
+	transactions atomic.Int64 // applied
+
 	mu             sync.Mutex
 	unread, read   []goal
 	common         goal            // reached by all that concerns every model
@@ -160,7 +163,8 @@ func (s *starter) report() models.Report {
 	at, traffic := s.queue.place(), s.launcher.traffic()
 	r := models.Report{
 		At: time.Now().UTC(), Instance: s.Instance, Problems: s.troubles.list(), Position: at.end.Position(),
-		Backlog: models.Backlog{Keys: at.open, Workflows: traffic.running}, Fallback: s.fallback.Load(), Behind: map[string]models.Behind{},
+		Transactions: s.progress.transactions.Load(),
+		Backlog:      models.Backlog{Keys: at.open, Workflows: traffic.running}, Fallback: s.fallback.Load(), Behind: map[string]models.Behind{},
 	}
 	if traffic.stalled > stallTime {
 		r.Problems = append(r.Problems, fmt.Sprintf("no workflow has finished for %s; look at the running ones in Temporal", traffic.stalled.Truncate(time.Second)))
