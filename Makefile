@@ -31,7 +31,7 @@ test-matrix:
 	$(MAKE) test UNSTALE_MYSQL=mysql-9.6
 	$(MAKE) test UNSTALE_MYSQL=mariadb
 
-# The tests that need more than Go: Chromium, Node.js and nginx.
+# The tests that need more than Go: Chromium, Node.js, nginx and promtool.
 test-extras: servers
 	@scripts/fetch nginx
 	go test -tags extras -count=1 -parallel=4 -run 'Extra' $(ARGS) ./...

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/gin-gonic/gin"
 
 	"github.com/unstale/unstale/internal/store"
@@ -173,7 +174,7 @@ func (s ModelStatus) problems(m *models.Model) (problems []string) {
 		problems = append(problems, s.Name+": "+fmt.Sprintf(format, args...))
 	}
 	if s.DeadLetters > 0 {
-		add("%d open dead letters", s.DeadLetters)
+		add("%s", english.Plural(s.DeadLetters, "open dead letter", ""))
 	}
 	if s.ParkedKeys > 0 && s.Paused {
 		add("paused, with %d keys waiting", s.ParkedKeys)

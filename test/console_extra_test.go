@@ -75,25 +75,26 @@ func TestExtraTheConsoleShowsTheDemoAtWork(t *testing.T) {
 	require.NoError(t, err)
 	_, demoModels, _ := strings.Cut(string(config), "\nmodels:")
 	w := start(t, string(schema)+"INSERT INTO orders SELECT i, i % 200, 4 + i % 20, 1 + i % 3, 'PAID', 35.50, 1 FROM "+numbers(1000),
-		demoModels, section("proof", "{interval: 2s}"))
+		demoModels, section("proof", "{interval: 2s}"), section("limits", "{members: 10}"))
+	w.commit("UPDATE orders SET status = 'PAID', version = version + 1 WHERE id = 1024")
+	w.redis.Del(ctx, "user:7:unpaid")
+	w.commit("INSERT INTO orders SELECT 2000 + i, 7, 3, 3, 'WAIT_PAY', 8.90, 1 FROM " + numbers(11)) // too many for the set
 	b := browse(t, w.URL())
 	b.await("#sign-in", "Sign in")
 	w.background(func(i int) error {
-		time.Sleep(20 * time.Millisecond) // a shop's pace
+		time.Sleep(100 * time.Millisecond) // a shop's pace
 		w.redis.Set(ctx, fmt.Sprint("product:", 1+i%2), "the application's", 0)
 		_, err := w.db.Exec(fmt.Sprintf("UPDATE orders SET amount = amount + 1, version = version + 1 WHERE id = %d; UPDATE products SET sold = sold + 1 WHERE id = %d", 1+i%1000, 1+i%3))
 		return err
 	})
-	w.plant("user:7:unpaid") // a string, where the model keeps a set
-	w.exec("UPDATE orders SET status = 'PAID', version = version + 1 WHERE id = 1024")
 	b.enter("#token", testenv.Token)
-	job := testenv.Call[api.Job](w.Unstale, "POST /v1/backfills", `{"model":"order-receipt","rate_limit":10}`)
+	job := testenv.Call[api.Job](w.Unstale, "POST /v1/backfills", `{"model":"order-receipt","rate_limit":5}`)
 
 	b.await("#letters", "user:7:unpaid")
 	b.await("#jobs", "backfill", "running")
 	b.await("#models", "order-detail", "merchant:{merchant_id}:totals", "100%")
 	b.enter("#key", "order:detail:1024")
-	b.await("#explanation", "fresh", `"PAID"`)
+	b.await("#explanation", "order-detail", `"PAID"`)
 	points := 2
 	if screenshots != "" {
 		points = 20

@@ -6,7 +6,10 @@ import { badge, button, code, el, link, small } from "./dom.js";
 const tones = { fresh: "good", stale: "bad", orphaned: "bad", foreign: "bad" };
 
 // Values are shown as they came: parsing them would round large integers.
-const side = (name, value, version) => el("div", {}, small(name, version && `, version ${version}`), el("pre", {}, value ?? "(nothing)"));
+function side(name, value = "(nothing)", version) {
+  const fields = value.split(/(?<=,)(?=")/, 2000), rest = value.slice(fields.join("").length);
+  return el("div", {}, small(name, version && `, version ${version}`), el("pre", {}, fields.flatMap((field) => [field, el("wbr", {})]), rest));
+}
 
 export async function explanation(key) {
   const e = await call("GET", `explain?${new URLSearchParams({ key })}`);

@@ -26,7 +26,7 @@ export function showSwitches({ switches = [] }) {
   render(byId("switches"), title("Switches"), table(["For", "Effect", "Reason", "Set", "Until", "Actions"], switches.map((s) => [
     scope(s),
     [s.paused && badge("warn", "paused"), s.ttl && badge("busy", `TTL ${s.ttl}`), s.rate_limit && badge("busy", `${count(s.rate_limit)} keys a second`)],
-    s.reason, ago(s.created_at), s.expires_at ? new Date(s.expires_at).toLocaleString() : "ended",
+    s.reason, ago(s.created_at), s.expires_at ? new Date(s.expires_at).toLocaleString() : "someone ends it",
     button("End", `switch ${s.id}`, () => endSwitch(s)),
   ])));
 }
