@@ -31,7 +31,7 @@ test-matrix:
 	$(MAKE) test UNSTALE_MYSQL=mysql-9.6
 	$(MAKE) test UNSTALE_MYSQL=mariadb
 
-# The tests that need more than Go: Chromium, Node.js, nginx, Compose and Helm.
+# The tests that need more than Go: Chromium, Node.js, nginx, promtool, Compose and Helm.
 test-extras: servers
 	@scripts/fetch nginx containers
 	go test -tags extras -count=1 -parallel=4 -run 'Extra' $(ARGS) ./...

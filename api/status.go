@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/gin-gonic/gin"
 
 	"github.com/unstale/unstale/internal/store"
@@ -33,6 +34,7 @@ type Status struct {
 	Freshness
 	Position         models.Position       `json:"position"`
 	Backlog          models.Backlog        `json:"backlog"`
+	Transactions     int64                 `json:"transactions" doc:"Those that the reader has applied since it began"`
 	RetentionSeconds float64               `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
 	Fallback         bool                  `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
 	DeadLetters      int                   `json:"dead_letters"`
@@ -128,6 +130,7 @@ func (s *Server) Status(ctx context.Context) Status {
 		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
 		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
 		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal, Inboxes: s.Inboxes,
+		Transactions: report.Transactions,
 	}
 	if age := time.Since(report.FreshAt); !report.FreshAt.IsZero() && age > lagLimit {
 		status.Problems = append(status.Problems, fmt.Sprintf("the cache is %s behind", age.Truncate(time.Second)))
@@ -175,7 +178,7 @@ func (s ModelStatus) problems(m *models.Model) (problems []string) {
 		problems = append(problems, s.Name+": "+fmt.Sprintf(format, args...))
 	}
 	if s.DeadLetters > 0 {
-		add("%d open dead letters", s.DeadLetters)
+		add("%s", english.Plural(s.DeadLetters, "open dead letter", ""))
 	}
 	if s.ParkedKeys > 0 && s.Paused {
 		add("paused, with %d keys waiting", s.ParkedKeys)
