@@ -47,3 +47,15 @@ bench: build servers
 
 races: servers
 	go run ./test/races
+
+.PHONY: chaos chaos-short chaos-mutants
+
+# The fault run. Its flags go in ARGS, as in ARGS='-seed 2 -faults 50 -commits 0'.
+chaos: servers
+	go run ./test/chaos $(ARGS)
+
+chaos-short: servers
+	go run ./test/chaos -faults 8 -commits 10000 $(ARGS)
+
+chaos-mutants: servers
+	go run ./test/chaos/mutants

@@ -1,0 +1,73 @@
+// Mutants shows that the fault run can fail. It takes one safeguard at a time out of the build, by
+// an overlay, and fails unless the checker then finds a violation.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/unstale/unstale/internal/testenv"
+)
+
+// An edit replaces text that a file holds exactly once.
+type edit struct{ file, old, replacement string }
+
+type mutant struct {
+	without string
+	edits   []edit
+	// faults are those that call on the safeguard.
+	faults string
+}
+
+var mutants = []mutant{
+	{"the fence", []edit{
+		{"internal/cache/lua/publish.lua", "if value and sub(value, 1, 34) == sub(new, 1, 34) then", "if true then"},
+		{"internal/cache/lua/publish_own.lua", "if not holds(redis.call('GET', KEYS[2]), claim_head(ARGV[1])) then", "if false then"},
+	}, "redis-evict|redis-flush"},
+	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-hold"},
+	{"the rollback repair", []edit{{"starter/shards.go", "if w.known != nil && ", "if false && "}}, "redis-snapshot"},
+}
+
+func main() {
+	t := testenv.NewScript(func() int { return 1 })
+	for _, m := range mutants {
+		run := exec.Command("go", "run", "./test/chaos", "-faults=8", "-commits=0", "-only="+m.faults)
+		// The run and the unstale that it builds both get the overlay: the client has the fence too.
+		run.Dir, run.Env = testenv.Root(), append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
+		output, err := run.CombinedOutput()
+		if err == nil || !strings.Contains(string(output), "\nVIOLATED ") {
+			t.Fatalf("without %s the checker found no violation:\n%s", m.without, output)
+		}
+		fmt.Printf("caught without %s:\n", m.without)
+		for line := range strings.Lines(string(output)) {
+			if strings.HasPrefix(line, "VIOLATED ") {
+				fmt.Print("  ", line)
+			}
+		}
+	}
+	t.Exit(0)
+}
+
+// overlay writes the edited files, and returns the path of the overlay that names them.
+func (m mutant) overlay(t testenv.T) string {
+	dir, replace := t.TempDir(), map[string]string{}
+	for _, e := range m.edits {
+		original, edited := filepath.Join(testenv.Root(), e.file), filepath.Join(dir, filepath.Base(e.file))
+		text, err := os.ReadFile(original)
+		testenv.Check(t, err)
+		if n := strings.Count(string(text), e.old); n != 1 {
+			t.Fatalf("%s holds %q %d times, not once; update the mutant without %s", e.file, e.old, n, m.without)
+		}
+		testenv.Check(t, os.WriteFile(edited, []byte(strings.Replace(string(text), e.old, e.replacement, 1)), 0o600))
+		replace[original] = edited
+	}
+	text, err := json.Marshal(struct{ Replace map[string]string }{replace})
+	testenv.Check(t, err)
+	path := filepath.Join(dir, "overlay.json")
+	testenv.Check(t, os.WriteFile(path, text, 0o600))
+	return path
+}

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"text/tabwriter"
+	"time"
+)
+
+// A dealer draws rounds of faults. Every kind comes once before any comes again.
+type dealer struct {
+	random     *rand.Rand
+	kinds, due []fault
+}
+
+// deal returns up to four faults, each on another target.
+func (d *dealer) deal() (round []fault) {
+	if len(d.due) == 0 {
+		d.due = slices.Clone(d.kinds)
+		d.random.Shuffle(len(d.due), func(i, j int) { d.due[i], d.due[j] = d.due[j], d.due[i] })
+	}
+	size := 2 + d.random.IntN(3)
+	d.due = slices.DeleteFunc(d.due, func(f fault) bool {
+		fits := len(round) < size && !slices.ContainsFunc(round, func(other fault) bool { return other.target == f.target })
+		if fits {
+			round = append(round, f)
+		}
+		return fits
+	})
+	return round
+}
+
+// play starts each fault within a second, and returns when all have ended.
+func (d *dealer) play(round []fault) {
+	var strikes sync.WaitGroup
+	for _, f := range round {
+		delay, length := d.between(0, time.Second), d.between(500*time.Millisecond, 3*time.Second)
+		strikes.Go(func() {
+			time.Sleep(delay)
+			f.strike(length)
+		})
+	}
+	strikes.Wait()
+	for _, f := range round {
+		if f.finish != nil {
+			f.finish()
+		}
+	}
+}
+
+func (d *dealer) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(d.random.Int64N(int64(most-least)))
+}
+
+// recoveries are, by kind of fault, the times from the end of its round until a sync answered.
+type recoveries map[string][]time.Duration
+
+func (r recoveries) print(out io.Writer) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "fault\tcount\tmedian to sync\tworst")
+	for _, name := range slices.Sorted(maps.Keys(r)) {
+		times := slices.Sorted(slices.Values(r[name]))
+		_, _ = fmt.Fprintf(table, "%s\t%d\t%.1fs\t%.1fs\n", name, len(times), times[len(times)/2].Seconds(), times[len(times)-1].Seconds())
+	}
+	return table.Flush()
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/unstale/unstale/test/chaos/history"
+)
+
+const (
+	database = "chaos"
+	schema   = "CREATE TABLE item (id INT PRIMARY KEY, grp INT NOT NULL, v BIGINT NOT NULL, KEY (grp))"
+	// Every model shows the values of the rows behind a key, so that one checker serves them all.
+	modelsYAML = `
+  row: {table: item, key: "row:{id}", strategy: upsert, columns: [id, v], version_column: v}
+  own: {table: item, key: "own:{id}", strategy: invalidate}
+  list: {table: item, key: "list:{grp}", strategy: rebuild, rows: many, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
+  paced: {table: item, key: "paced:{grp}", strategy: rebuild, rows: many, min_interval: 300ms, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
+  odd: {table: item, key: "odd:{grp}", strategy: set, member: "{id}", where: "v % 2 = 1"}
+  rank: {table: item, key: "rank:{grp}", strategy: sorted_set, member: "{id}", score: v}
+  gen: {table: item, key: "gen:{grp}", strategy: generation}`
+
+	rowCount, hotRows, groupSize = 2048, 64, 8
+)
+
+type item struct {
+	ID int   `json:"id"`
+	V  int64 `json:"v"`
+}
+
+// pickRow favours a few rows, where races are likely. The rest change seldom enough that a stale
+// value is seen before the next change mends it.
+func pickRow(random *rand.Rand) int {
+	if random.IntN(10) < 7 {
+		return random.IntN(hotRows)
+	}
+	return random.IntN(rowCount)
+}
+
+// statement is the SQL that gives a row its value.
+func statement(c history.Cell) string {
+	if c.V == 0 {
+		return fmt.Sprintf("DELETE FROM item WHERE id = %d;", c.Row)
+	}
+	return fmt.Sprintf("INSERT INTO item VALUES (%d, %d, %d) ON DUPLICATE KEY UPDATE v = %[3]d;", c.Row, c.Row/groupSize, c.V)
+}
+
+func script(cells []history.Cell) string {
+	var text strings.Builder
+	for _, c := range cells {
+		text.WriteString(statement(c))
+	}
+	return text.String()
+}
+
+// loadItems reads count rows from the first on.
+func loadItems(ctx context.Context, db *sql.DB, first, count int) (items []item, err error) {
+	rows, err := db.QueryContext(ctx, "SELECT id, v FROM item WHERE id >= ? AND id < ?", first, first+count)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		var it item
+		if err := rows.Scan(&it.ID, &it.V); err != nil {
+			return nil, err
+		}
+		items = append(items, it)
+	}
+	return items, rows.Err()
+}
+
+// cellsOf gives each of count rows from the first on its item's value, or zero.
+func cellsOf(items []item, first, count int) []history.Cell {
+	cells := make([]history.Cell, count)
+	for i := range cells {
+		cells[i].Row = first + i
+	}
+	for _, it := range items {
+		cells[it.ID-first].V = it.V
+	}
+	return cells
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/unstale/unstale/test/chaos/history"
+)
+
+const (
+	writers = 4
+	// pipeline is how many autocommits share a round trip.
+	pipeline = 25
+)
+
+// write commits to the rows that one writer owns, so that each row's order of values is known.
+// No value is used twice.
+func (r *rig) write(ctx context.Context, writer, rate int, random *rand.Rand) {
+	var v int64
+	present := map[int]bool{}
+	every(ctx, time.Second*writers*pipeline/time.Duration(rate), func() {
+		cells := make([]history.Cell, pipeline)
+		for i := range cells {
+			row := pickRow(random)/writers*writers + writer
+			v++
+			if present[row] = !present[row] || random.IntN(20) > 0; present[row] {
+				cells[i].V = v
+			}
+			cells[i].Row = row
+		}
+		r.mysql.writing.RLock()
+		defer r.mysql.writing.RUnlock()
+		began := r.log.Now()
+		_, err := r.mysql.db.Load().Exec(script(cells))
+		span := r.log.Since(began)
+		if err == nil {
+			r.commits.Add(pipeline)
+		} else {
+			span.Ended = history.Never
+		}
+		r.record(history.History{Writes: []history.Write{{Span: span, Cells: cells}}})
+	})
+}
