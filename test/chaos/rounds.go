@@ -11,26 +11,27 @@ import (
 	"time"
 )
 
-// A dealer draws rounds of faults. Every kind comes once before any comes again.
+// A dealer draws rounds of faults. Each of a target's kinds comes once before any comes again.
 type dealer struct {
-	random     *rand.Rand
-	kinds, due []fault
+	random *rand.Rand
+	kinds  []fault
+	due    map[target][]fault
 }
 
-// deal returns up to four faults, each on another target.
+// deal returns a fault each for three targets in four, on average, and never none.
 func (d *dealer) deal() (round []fault) {
-	if len(d.due) == 0 {
-		d.due = slices.Clone(d.kinds)
-		d.random.Shuffle(len(d.due), func(i, j int) { d.due[i], d.due[j] = d.due[j], d.due[i] })
-	}
-	size := 2 + d.random.IntN(3)
-	d.due = slices.DeleteFunc(d.due, func(f fault) bool {
-		fits := len(round) < size && !slices.ContainsFunc(round, func(other fault) bool { return other.target == f.target })
-		if fits {
-			round = append(round, f)
+	for len(round) == 0 {
+		for _, on := range []target{onUnstale, onMySQL, onRedis, onTemporal} {
+			due := d.due[on]
+			if len(due) == 0 {
+				due = slices.DeleteFunc(slices.Clone(d.kinds), func(f fault) bool { return f.target != on })
+				d.random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
+			}
+			if len(due) > 0 && d.random.IntN(4) > 0 {
+				round, d.due[on] = append(round, due[0]), due[1:]
+			}
 		}
-		return fits
-	})
+	}
 	return round
 }
 

@@ -24,7 +24,7 @@ type plan struct {
 func (r *rig) run(p plan) recoveries {
 	seeds := rand.New(rand.NewPCG(p.seed, 0))
 	fork := func() *rand.Rand { return rand.New(rand.NewPCG(seeds.Uint64(), 0)) }
-	d := dealer{random: fork(), kinds: slices.DeleteFunc(r.faults(), func(f fault) bool { return !p.matchingFault(f.name()) })}
+	d := dealer{random: fork(), due: map[target][]fault{}, kinds: slices.DeleteFunc(r.faults(), func(f fault) bool { return !p.matchingFault(f.name()) })}
 	if len(d.kinds) == 0 {
 		r.t.Fatalf("-only matches no fault")
 	}
