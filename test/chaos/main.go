@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"time"
 
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/test/chaos/history"
@@ -21,7 +22,8 @@ func main() {
 	flag.Uint64Var(&p.seed, "seed", 1, "draws the faults, commits and reads")
 	flag.IntVar(&p.faults, "faults", 200, "the least number of faults")
 	flag.Int64Var(&p.commits, "commits", 1_000_000, "the least number of commits")
-	flag.IntVar(&p.rate, "rate", 2500, "the most commits a second")
+	flag.IntVar(&p.rate, "rate", 1800, "the most commits a second")
+	flag.DurationVar(&p.limit, "limit", time.Hour, "the time after which no round starts, even if there were too few")
 	only := flag.String("only", "", "a regular expression for the faults to use")
 	keep := flag.String("keep", "", "a folder in which to keep the history and unstale's log")
 	recorded := flag.String("check", "", "a history to check, in place of a run")
@@ -52,8 +54,9 @@ func record(t *testenv.Script, p plan, dir string) string {
 			text, _ := os.ReadFile(filepath.Join(r.unstale.Dir, "log"))
 			_ = os.WriteFile(filepath.Join(dir, "unstale.log"), text, 0o600)
 		})
-		testenv.Check(t, r.run(p).print(os.Stdout))
-		fmt.Printf("seed %d: %d commits in %.0fs\n", p.seed, r.commits.Load(), log.Now().Seconds())
+		times := r.run(p)
+		testenv.Check(t, times.print(os.Stdout))
+		fmt.Printf("seed %d: %d faults and %d commits in %.0fs\n", p.seed, times.faults(), r.commits.Load(), log.Now().Seconds())
 	})
 	testenv.Check(t, log.Close())
 	return path

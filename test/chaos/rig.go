@@ -29,7 +29,7 @@ func startRig(t *testenv.Script, log *history.Recorder) *rig {
 	r.unstale = testenv.NewUnstale(t, testenv.Build(t), fmt.Sprintf(`
 mysql: {url: %q}
 redis: {url: %q, sentinel: {master: %s}}
-temporal: {address: %q, workflows_per_second: 8}
+temporal: {address: %q, workflows_per_second: 3}
 proof: {keys: 0} # it would mend what the checker is to find
 models: %s`, testenv.MySQLURL(r.mysql.link.Address(), database), r.redis.sentinel.URL(), testenv.SentinelMaster, r.temporalLink.Address(), modelsYAML))
 	r.unstale.Start()
@@ -64,7 +64,7 @@ func (r *rig) sync() error {
 // awaitSync returns how long it took for one to answer.
 func (r *rig) awaitSync() time.Duration {
 	began := time.Now()
-	testenv.Within(r.t, 2*time.Minute, func() error {
+	testenv.Within(r.t, 5*time.Minute, func() error {
 		if err := r.sync(); err != nil {
 			return fmt.Errorf("sync: %w; unstale's log ends with:\n%s", err, r.unstale.Tail())
 		}

@@ -69,3 +69,10 @@ func (r recoveries) print(out io.Writer) error {
 	}
 	return table.Flush()
 }
+
+func (r recoveries) faults() (count int) {
+	for _, times := range r {
+		count += len(times)
+	}
+	return count
+}

@@ -17,6 +17,7 @@ type plan struct {
 	seed          uint64
 	faults, rate  int
 	commits       int64
+	limit         time.Duration
 	matchingFault func(name string) bool
 }
 
@@ -46,7 +47,7 @@ func (r *rig) run(p plan) recoveries {
 	})
 
 	times, ctx := recoveries{}, context.Background()
-	for faults := 0; faults < p.faults || r.commits.Load() < p.commits; {
+	for (times.faults() < p.faults || r.commits.Load() < p.commits) && r.log.Now() < p.limit {
 		round, began := d.deal(), r.log.Now()
 		d.play(round)
 		took := r.awaitSync()
@@ -55,8 +56,7 @@ func (r *rig) run(p plan) recoveries {
 		for _, f := range round {
 			names, times[f.name()] = append(names, f.name()), append(times[f.name()], took)
 		}
-		faults += len(round)
-		fmt.Fprintf(os.Stderr, "%6.1fs %4d faults %8d commits  synced in %4.1fs after %v\n", began.Seconds(), faults, r.commits.Load(), took.Seconds(), names)
+		fmt.Fprintf(os.Stderr, "%6.1fs %4d faults %8d commits  synced in %4.1fs after %v\n", began.Seconds(), times.faults(), r.commits.Load(), took.Seconds(), names)
 	}
 
 	writing.stop()

@@ -18,7 +18,7 @@ const (
   row: {table: item, key: "row:{id}", strategy: upsert, columns: [id, v], version_column: v}
   own: {table: item, key: "own:{id}", strategy: invalidate}
   list: {table: item, key: "list:{grp}", strategy: rebuild, rows: many, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
-  paced: {table: item, key: "paced:{grp}", strategy: rebuild, rows: many, min_interval: 300ms, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
+  paced: {table: item, key: "paced:{grp}", strategy: rebuild, rows: many, min_interval: 1s, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
   odd: {table: item, key: "odd:{grp}", strategy: set, member: "{id}", where: "v % 2 = 1"}
   rank: {table: item, key: "rank:{grp}", strategy: sorted_set, member: "{id}", score: v}
   gen: {table: item, key: "gen:{grp}", strategy: generation}`

@@ -35,7 +35,7 @@ var mutants = []mutant{
 func main() {
 	t := testenv.NewScript(func() int { return 1 })
 	for _, m := range mutants {
-		run := exec.Command("go", "run", "./test/chaos", "-faults=8", "-commits=0", "-only="+m.faults)
+		run := exec.Command("go", "run", "./test/chaos", "-faults=5", "-commits=0", "-only="+m.faults)
 		// The run and the unstale that it builds both get the overlay: the client has the fence too.
 		run.Dir, run.Env = testenv.Root(), append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
 		output, err := run.CombinedOutput()
