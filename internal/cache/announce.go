@@ -20,7 +20,7 @@ const (
 	seenKey      = "unstale:seen"
 )
 
-var freshnessScript = script("freshness")
+var clockScript, freshnessScript = script("clock"), script("freshness")
 
 // Broadcast tells in-process caches to drop keys. With none, it is a heartbeat.
 func (c *Cache) Broadcast(ctx context.Context, keys []string) error {
@@ -45,10 +45,15 @@ func (c *Cache) publish(ctx context.Context, message []byte) error {
 // PublishFreshness tells readers the time before which every commit is in each model's cache. A
 // zero time means that it is not known.
 func (c *Cache) PublishFreshness(ctx context.Context, freshAt map[string]time.Time) error {
+	// The clock is read first and the lags after it, so that any delay makes the cache look older.
+	clock, err := clockScript.Run(ctx, c.redis, []string{freshnessKey}).Int64()
+	if err != nil {
+		return fmt.Errorf("read the clock of Redis: %w", err)
+	}
 	var args []any
 	for model, at := range freshAt {
 		if args = append(args, model, ""); !at.IsZero() {
-			args[len(args)-1] = millis(time.Since(at))
+			args[len(args)-1] = clock - time.Since(at).Milliseconds() - 1
 		}
 	}
 	if _, err := c.eval(ctx, freshnessScript, []call{{[]string{freshnessKey}, args}}); err != nil {
