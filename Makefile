@@ -5,7 +5,7 @@ export UNSTALE_REDIS ?= default
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := 1
 
-.PHONY: build servers demo test test-matrix test-extras lint fuzz bench races
+.PHONY: build servers demo test test-matrix test-extras lint fuzz bench races dist test-dist chaos chaos-short chaos-mutants
 
 build:
 	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
@@ -54,11 +54,19 @@ fuzz:
 races: servers
 	go run ./test/races
 
-.PHONY: dist test-dist
-
 dist:
 	scripts/dist
 
 # Runs what make dist builds, and what go install builds from a clone of the last commit.
 test-dist: dist servers
 	go test -tags extras -count=1 -run 'Packaged' $(ARGS) ./test
+
+# The fault run. Its flags go in ARGS, as in ARGS='-seed 2 -faults 50 -commits 0'.
+chaos: servers
+	go run ./test/chaos $(ARGS)
+
+chaos-short: servers
+	go run ./test/chaos -faults 8 -commits 10000 $(ARGS)
+
+chaos-mutants: servers
+	go run ./test/chaos/mutants
