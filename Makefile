@@ -33,7 +33,7 @@ test-matrix:
 
 # The tests that need more than Go: Chromium, Node.js, nginx, promtool, Compose and Helm.
 test-extras: servers
-	@scripts/fetch nginx containers
+	@scripts/fetch nginx prometheus containers
 	go test -tags extras -count=1 -parallel=4 -run 'Extra' $(ARGS) ./...
 
 lint:
