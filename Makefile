@@ -4,25 +4,27 @@ export UNSTALE_REDIS ?= default
 # Property tests draw the same cases on every run, unless this is set to another number.
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := 1
+# Only the race detector needs cgo. Without it, all else shares one set of compiled packages.
+export CGO_ENABLED := 0
 
 .PHONY: build servers demo test test-matrix test-extras lint fuzz bench races dist test-dist chaos chaos-short chaos-mutants
 
 build:
-	CGO_ENABLED=0 go build -o bin/unstale ./cmd/unstale
+	go build -o bin/unstale ./cmd/unstale
 
 servers:
 	@scripts/fetch default $(UNSTALE_MYSQL) $(UNSTALE_REDIS)
 
 demo: build servers
-	@CGO_ENABLED=0 go build -o bin/demo ./deploy/demo
+	@go build -o bin/demo ./deploy/demo
 	@bin/demo
 
 # The race detector needs a C compiler on Linux, and Go turns cgo off where there is none.
-RACE := $(if $(filter 1 darwin,$(shell go env CGO_ENABLED GOOS)),-race)
+RACE := $(if $(filter 1 darwin,$(shell CGO_ENABLED= go env CGO_ENABLED GOOS)),-race)
 
 test: servers
 	$(if $(RACE),,@echo "There is no C compiler, so the tests run without the race detector." >&2)
-	go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...
+	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...
 
 # The whole suite on every server that unstale supports.
 test-matrix:

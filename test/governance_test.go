@@ -157,7 +157,7 @@ func TestRequestsAreTakenAsPeopleSendThemOrRefusedClearly(t *testing.T) {
 	for _, body := range []string{"\ufeff{\"model\":\"t\"}", "{\r\n \"Model\": \" T\"\r\n}\r\n"} {
 		require.NoError(t, w.Try("POST /v1/backfills", body, nil, "Content-Type", "application/x-www-form-urlencoded"))
 	}
-	require.Contains(t, w.refused(422, "POST /v1/backfills", `{"modle":"t"}`), "modle")
+	require.Contains(t, w.refused(422, "POST /v1/backfills", `{"mdel":"t"}`), "mdel")
 	w.refused(400, "POST /v1/backfills", `{"model":`)
 	w.refused(400, "POST /v1/backfills", strings.Repeat("[", 100_000))
 	w.refused(413, "POST /v1/repairs", `{"key":"`+strings.Repeat("x", 2<<20)+`"}`)

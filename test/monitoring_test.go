@@ -63,8 +63,9 @@ func TestTheRunbooksCommandsAreUnderstood(t *testing.T) {
 	w := start(t, plainTable, `{order-detail: {table: t, key: "order:detail:{id}", strategy: upsert}}`)
 	for _, line := range matches(t, "docs/runbook.md", `(?m)^unstale ([^#\n]+)`) {
 		args := regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(line, -1)
-		if args[0] == "sync" {
-			args = append(args, "--timeout=3m")
+		if args[0] == "sync" { // an earlier section's pause must not hold it up
+			w.cli("resume", "--model", "order-detail")
+			args = append(args, "--timeout=1m")
 		}
 		output, code := w.cli(args...)
 		if regexp.MustCompile(`\bID\b|merchant-totals|product:`).MatchString(line) { // which are not in this world

@@ -16,11 +16,11 @@ func TestExtraARedisFailureIsReadableInTheTemporalUI(t *testing.T) {
 	w.exec("INSERT INTO t VALUES (1024, 1)")
 	execution := w.awaitWorkflows(applies, 1)[0].GetExecution()
 	w.eventually(func() error { // the page shows the activity as it is when the page loads
-		described, err := w.temporal.Client.DescribeWorkflowExecution(ctx, execution.GetWorkflowId(), "")
+		described, err := w.temporal.Client.DescribeWorkflow(ctx, execution.GetWorkflowId(), "")
 		if err != nil {
 			return err
 		}
-		pending := described.GetPendingActivities()
+		pending := described.RawResponse.GetPendingActivities()
 		return equal("a failed attempt", true, len(pending) > 0 && pending[0].GetLastFailure() != nil)
 	})
 

@@ -65,15 +65,13 @@ func TestARefillFromADelayedReplicaIsDeletedAgain(t *testing.T) {
 	eachGTIDMode(t, func(t *testing.T, gtids bool) {
 		primary, replica := testenv.StartMySQL(t, gtids), testenv.StartMySQL(t, gtids)
 		w := prepare(t, plainTable+"; INSERT INTO t VALUES (1, 1)", `{app: {table: t, key: "app:{id}", strategy: invalidate}}`, onMySQL(primary))
-		replica.Follow(t, primary, 0)
+		replica.Follow(t, primary, 3)
 		lagging := replica.Open(t, w.name)
 		read := func() (v string) {
 			_ = lagging.QueryRow("SELECT v FROM t WHERE id = 1").Scan(&v)
 			return v
 		}
 		w.eventually(func() error { return equal("the replica's row", "1", read()) })
-		testenv.Exec(t, replica.Root, "STOP REPLICA")
-		replica.Follow(t, primary, 3)
 		w.sections["mysql"] = fmt.Sprintf("{url: %q, replicas: [%q]}", primary.URL(w.name), replica.URL(w.name))
 		w.Configure(w.config())
 		w.Start()

@@ -123,7 +123,8 @@ func (s *Source) replicaHas(ctx context.Context, r replica, b models.Barrier) er
 	defer cancel()
 	var marker int64
 	table := quoteTable(models.TableName{Schema: s.Endpoint.Database, Name: MarkerTable})
-	if err := r.db.QueryRowContext(ctx, "SELECT COALESCE(MAX(n), 0) FROM "+table).Scan(&marker); err != nil {
+	err := r.db.QueryRowContext(ctx, "SELECT COALESCE(MAX(n), 0) FROM "+table).Scan(&marker)
+	if err != nil && number(err) != noSuchTable { // the table's creation is replicated too
 		return err
 	}
 	if marker < b.Marker {

@@ -54,6 +54,8 @@ func TestWhatAStatementAffects(t *testing.T) {
 	} {
 		require.False(t, ParseEffect(sql, "shop").Affects(table), sql)
 	}
+	require.False(t, ParseEffect("ALTER TABLE t ADD p POINT SRID 0", "other").Affects(table))
+	require.True(t, ParseEffect("ALTER TABLE `Shop`.t ADD p POINT SRID 0", "other").Affects(table))
 	require.True(t, ParseEffect("DROP TABLE shop_1.t_9", "").Affects(models.TableName{Schema: "shop_*", Name: "t_*"}))
 }
 

@@ -21,13 +21,16 @@ type Effect struct {
 	Redefines, ForeignKeys bool
 
 	tables []models.TableName
-	words  []string // of a statement that could not be parsed
+	words  []string // of a statement that could not be parsed, and its default schema
 }
 
 // Affects reports whether a table, or any that fits it, may hold other values now.
 func (e Effect) Affects(table models.TableName) bool {
 	named := func(word string) bool { return table.Matches(models.TableName{Schema: table.Schema, Name: word}) }
-	return e.Rows || slices.ContainsFunc(e.words, named) || slices.ContainsFunc(e.tables, func(t models.TableName) bool {
+	holds := func(word string) bool {
+		return word == "" || table.Matches(models.TableName{Schema: word, Name: table.Name})
+	}
+	return e.Rows || slices.ContainsFunc(e.words, named) && slices.ContainsFunc(e.words, holds) || slices.ContainsFunc(e.tables, func(t models.TableName) bool {
 		return table.Matches(t) || t.Name == "*" && table.Matches(models.TableName{Schema: t.Schema, Name: table.Name})
 	})
 }
@@ -73,7 +76,7 @@ func ParseEffect(sql, schema string) Effect {
 	e.ForeignKeys = slices.ContainsFunc(words, func(w string) bool { return w == "references" || w == "rename" || w == "change" || w == "foreign" })
 	nodes, err := parse(sql)
 	if err != nil || len(nodes) != 1 {
-		e.words = words
+		e.words = append(words, schema)
 		return e
 	}
 	switch n := nodes[0].(type) {
