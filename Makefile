@@ -35,8 +35,8 @@ test-matrix:
 
 # The tests that need more than Go: Chromium, Node.js, nginx, promtool, Compose and Helm.
 test-extras: servers
-	@scripts/fetch nginx prometheus containers
-	go test -tags extras -count=1 -parallel=4 -run 'Extra' $(ARGS) ./...
+	@scripts/fetch nginx containers
+	go test -tags extras -count=1 -parallel=4 -run Extra $(ARGS) ./test
 
 lint:
 	@scripts/fetch lint

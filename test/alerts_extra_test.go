@@ -11,13 +11,11 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/unstale/unstale/internal/testenv"
 )
 
 func promtool(t *testing.T, args ...string) {
 	t.Helper()
-	output, err := exec.Command(testenv.Program(t, "prometheus", "promtool"), args...).CombinedOutput()
+	output, err := exec.Command("promtool", args...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }
 
