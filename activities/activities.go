@@ -45,6 +45,9 @@ type keeper struct {
 	strategy
 	// turns bounds the model's loads, so that a slow one leaves connections for the others.
 	turns *semaphore.Weighted
+	// bulk has large batches take their turns one batch after another. Else they would all end
+	// together, and Redis would stand idle until the next had been read.
+	bulk *semaphore.Weighted
 }
 
 // A strategy is what a model does with its keys.
@@ -67,6 +70,7 @@ const (
 	// rowStride is how many keys go to one query by key, and to one round trip to Redis.
 	rowStride     = 1000
 	turnsPerModel = 4
+	bulkKeys      = 10_000
 )
 
 // New returns the activities for a catalog.
@@ -78,7 +82,7 @@ func New(deps Deps) *Activities {
 		models.Set: newSet, models.SortedSet: newSortedSet,
 	}
 	for _, m := range deps.Catalog {
-		a.keepers[m.Name] = &keeper{m, strategies[m.Strategy](&a.Deps, m), semaphore.NewWeighted(turnsPerModel)}
+		a.keepers[m.Name] = &keeper{m, strategies[m.Strategy](&a.Deps, m), semaphore.NewWeighted(turnsPerModel), semaphore.NewWeighted(1)}
 	}
 	return a
 }

@@ -94,9 +94,20 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 // inStrides calls do for consecutive parts of n keys, a few at a time.
 func (k *keeper) inStrides(ctx context.Context, n int, do func(from, to int) error) error {
 	group, failed := errgroup.WithContext(ctx)
+	err := k.deal(failed, group, n, do)
+	return cmp.Or(group.Wait(), err)
+}
+
+func (k *keeper) deal(ctx context.Context, group *errgroup.Group, n int, do func(from, to int) error) error {
+	if n > bulkKeys {
+		if err := k.bulk.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer k.bulk.Release(1)
+	}
 	for from := 0; from < n; {
-		if err := k.turns.Acquire(failed, 1); err != nil {
-			return cmp.Or(group.Wait(), err)
+		if err := k.turns.Acquire(ctx, 1); err != nil {
+			return err
 		}
 		start, end := from, min(from+k.stride(), n)
 		group.Go(func() error {
@@ -105,7 +116,7 @@ func (k *keeper) inStrides(ctx context.Context, n int, do func(from, to int) err
 		})
 		from = end
 	}
-	return group.Wait()
+	return nil
 }
 
 func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.Targets, o options) (total tally, err error) {

@@ -80,10 +80,13 @@ func (s KeySet) AddTargets(targets Targets) {
 
 // Targets lists the set, shorter keys first: that puts numeric ids in their index's order.
 func (s KeySet) Targets() Targets {
-	keys := slices.AppendSeq(make([]string, 0, len(s)), maps.Keys(s))
+	keys, whole := make([]string, 0, len(s)), true
+	for key, members := range s {
+		keys, whole = append(keys, key), whole && members == nil
+	}
 	SortKeys(keys)
 	targets := TargetsOf(keys)
-	for i := range targets {
+	for i := 0; i < len(targets) && !whole; i++ {
 		if members := s[targets[i].Key]; members != nil {
 			targets[i].Members = slices.Sorted(maps.Keys(members))
 		}
@@ -100,6 +103,15 @@ func (d Dirty) In(scope Scope) KeySet {
 		d[scope] = KeySet{}
 	}
 	return d[scope]
+}
+
+// Like returns an empty set, with room for as many keys as d has.
+func (d Dirty) Like() Dirty {
+	like := Dirty{}
+	for scope, keys := range d {
+		like[scope] = make(KeySet, len(keys))
+	}
+	return like
 }
 
 // Add adds hits, and returns at most how many bytes that added.

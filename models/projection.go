@@ -1,7 +1,6 @@
 package models
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -153,13 +152,17 @@ type Policy func(model string, table TableName, tenant []byte) (Override, bool)
 
 // Append appends the keys that a change dirties. It keeps no reference to the change.
 func (p *Projection) Append(hits []Hit, change ChangeEvent, policy Policy) []Hit {
+	images := [][]Value{change.Before, change.After}
+	if change.Before != nil && slices.EqualFunc(change.Before, change.After, Value.equal) {
+		images = images[:1]
+	}
 	for i := range p.routes {
 		r := &p.routes[i]
 		if !r.concerns(change) {
 			continue
 		}
 		first := len(hits)
-		for _, image := range [][]Value{change.Before, change.After} {
+		for _, image := range images {
 			if image == nil {
 				continue
 			}
@@ -176,10 +179,7 @@ func (r *route) concerns(change ChangeEvent) bool {
 	if c := r.cascade; c != nil && (change.Before == nil || update && !c.OnUpdate || !update && !c.OnDelete) {
 		return false
 	}
-	return !update || r.changed == nil || slices.ContainsFunc(r.changed, func(i int) bool {
-		before, after := change.Before[i], change.After[i]
-		return before.Presence != after.Presence || !bytes.Equal(before.Text, after.Text)
-	})
+	return !update || r.changed == nil || slices.ContainsFunc(r.changed, func(i int) bool { return !change.Before[i].equal(change.After[i]) })
 }
 
 // appendImage appends the hits of one row image, unless they repeat those from hits[first] on.

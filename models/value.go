@@ -4,6 +4,7 @@
 package models
 
 import (
+	"bytes"
 	"encoding/base64"
 	"strings"
 	"time"
@@ -57,6 +58,10 @@ const (
 type Value struct {
 	Presence Presence
 	Text     []byte
+}
+
+func (v Value) equal(other Value) bool {
+	return v.Presence == other.Presence && bytes.Equal(v.Text, other.Text)
 }
 
 // TextValue returns a present value.

@@ -28,12 +28,13 @@ func (s *starter) aggregate(ctx context.Context, m *models.Model, dirty models.D
 		pace: 200 * time.Millisecond, patience: interval.Std() / 6, parallel: 8, // Temporal lets a workflow have ten updates open
 		overflow: s.sweepInstead(m),
 		deliver: func(ctx context.Context, dirty models.Dirty, h *hold) error {
-			for _, batch := range s.Catalog.Batch(dirty, s.queue.origin()).Split(dirty.Len()) {
+			all := s.Catalog.Batch(dirty, s.queue.origin())
+			for _, batch := range all.Split(all.Len()) {
 				if err := s.recompute(ctx, m, models.Recompute{Batch: batch, Interval: interval}); err != nil {
 					return err
 				}
 			}
-			return s.followUp(ctx, dirty, h.ticket)
+			return s.followUp(ctx, all, h.ticket)
 		},
 	}, dirty, t)
 }

@@ -10,6 +10,9 @@ import (
 // The airspace keeps each key in one running batch at a time. Otherwise each batch would void the
 // claim of the one before, and a key under constant writes might never be published.
 type airspace struct {
+	// claims reports whether a model's batches can get in each other's way. Deletes cannot.
+	claims func(model string) bool
+
 	mu      sync.Mutex
 	running map[*models.Dirty]struct{}
 	// held keys wait for the batch that has them. The next batch to enter after that takes them,
@@ -98,6 +101,9 @@ func (a *airspace) stillRunning() map[heldKey]bool {
 // eachRunning visits the keys of dirty that are running. visit may delete them from dirty.
 func (a *airspace) eachRunning(dirty models.Dirty, visit func(models.Scope, string)) {
 	for scope, keys := range dirty {
+		if !a.claims(scope.Model) {
+			continue
+		}
 		for running := range a.running {
 			for other, busy := range *running {
 				if other.Model != scope.Model {

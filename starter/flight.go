@@ -109,5 +109,5 @@ func (s *starter) apply(ctx context.Context, dirty models.Dirty, origin models.O
 	if s.airspace.leave(&dirty) {
 		s.queue.nudge()
 	}
-	return s.followUp(ctx, dirty, t)
+	return s.followUp(ctx, batch, t)
 }

@@ -31,7 +31,7 @@ type lane struct {
 }
 
 // laneBytes is what a lane may hold: about 250,000 short keys.
-const laneBytes = 8 * batchBytes
+const laneBytes = 16 << 20
 
 // lanes are made when they are first needed.
 type lanes struct {

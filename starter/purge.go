@@ -18,12 +18,10 @@ const purgeInterval = 500 * time.Millisecond
 
 // owePurges saves the keys whose URLs must be called. The checkpoint waits for the store, and
 // nothing waits for the endpoint.
-func (s *starter) owePurges(ctx context.Context, m *models.Model, dirty models.Dirty, t ticket) error {
+func (s *starter) owePurges(ctx context.Context, m *models.Model, batch models.Batch, t ticket) error {
 	if len(m.Purgers) == 0 {
 		return nil
 	}
-	own := models.Dirty{} // the second delete's lane takes these keys too
-	own.Merge(dirty)
 	return s.send(ctx, &lane{
 		hold: hold{blocks: checkpoint, what: "the purges of " + m.Name + " to be saved"}, pace: purgeInterval, parallel: 1,
 		deliver: func(ctx context.Context, dirty models.Dirty, _ *hold) error {
@@ -39,7 +37,7 @@ func (s *starter) owePurges(ctx context.Context, m *models.Model, dirty models.D
 			}
 			return nil
 		},
-	}, own, t)
+	}, batch.Dirty(), t)
 }
 
 func (s *starter) savePurges(ctx context.Context, entry models.PurgeEntry, keys []string) error {

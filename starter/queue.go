@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -14,11 +15,11 @@ import (
 )
 
 const (
-	// A batch is full at batchBytes of memory, which is about 30,000 short keys. No more start
+	// A batch is full at batchBytes of memory, which is about 50,000 short keys. No more start
 	// while maxFlights are running or they hold flightBytes; the binlog is the buffer.
-	batchBytes  = 2 << 20
+	batchBytes  = 3 << 20
 	maxFlights  = 32
-	flightBytes = 3 * batchBytes
+	flightBytes = 2 * batchBytes
 	// burst is how many workflows may start at once after a quiet spell.
 	burst = 5
 
@@ -52,7 +53,8 @@ type queue struct {
 
 	mu                sync.Mutex
 	open              *batch
-	flights, inFlight int // batches, and their bytes
+	spare             models.Dirty // for the batch after a full one, which is likely to be as large
+	flights, inFlight int          // batches, and their bytes
 	end, seen, resume binlog.Mark
 	schema            int64
 	opened, room      pulse
@@ -139,7 +141,9 @@ func (b *batch) addTables(tables []string) {
 func (q *queue) current() (b *batch, isNew bool) {
 	if isNew = q.open == nil; isNew {
 		h := hold{ticket: ticket{from: q.end}, blocks: checkpoint | freshness, what: "changes that wait for a workflow"}
-		q.open = &batch{hold: q.ledger.issue(h), dirty: models.Dirty{}}
+		if q.open, q.spare = (&batch{hold: q.ledger.issue(h), dirty: q.spare}), nil; q.open.dirty == nil {
+			q.open.dirty = models.Dirty{}
+		}
 	}
 	return q.open, isNew
 }
@@ -159,6 +163,10 @@ func (q *queue) seal() {
 	b.seen, b.origin.Schema, b.origin.Server = q.seen, q.schema, q.seen.Place().Server
 	if b.logged {
 		b.origin.From, b.origin.To = b.hold.from.Place().String(), q.seen.Place().String()
+	}
+	maps.DeleteFunc(b.dirty, func(_ models.Scope, keys models.KeySet) bool { return len(keys) == 0 })
+	if b.size >= batchBytes {
+		q.spare = b.dirty.Like()
 	}
 	q.open, q.flights, q.inFlight = nil, q.flights+1, q.inFlight+b.size
 	q.room.fire()

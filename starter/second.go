@@ -9,20 +9,26 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
+// gatherKeys is the number of keys from which a second delete gets a workflow of its own.
+const gatherKeys = 10_000
+
 // followUp hands on what must happen after keys have been made right.
-func (s *starter) followUp(ctx context.Context, dirty models.Dirty, t ticket) error {
-	for scope, keys := range dirty {
-		m := s.byName[scope.Model]
-		if m == nil || len(keys) == 0 {
+func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) error {
+	for _, work := range batch.Work {
+		m, part := s.byName[work.Model], models.Batch{Work: []models.Work{work}}
+		if m == nil {
 			continue
 		}
-		if err := s.owePurges(ctx, m, models.Dirty{scope: keys}, t); err != nil {
-			return err
+		err := s.owePurges(ctx, m, part, t)
+		switch {
+		case err != nil || !s.needsSecondDelete(m):
+		case len(work.Targets) >= gatherKeys && work.Reach == models.Keys:
+			err = s.deleteAgain(ctx, m.SecondDelete, part, false)
+		default:
+			err = s.send(ctx, s.secondLane(m, work.Reach == models.Patterns), part.Dirty(), t)
 		}
-		if part := (models.Dirty{scope: keys}); s.needsSecondDelete(m) {
-			if err := s.deleteAgain(ctx, m, scope, part, t); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -34,11 +40,10 @@ func (s *starter) needsSecondDelete(m *models.Model) bool {
 	return !m.Fills() && (s.Source.HasReplicas() || m.Strategy == models.Invalidate && m.SecondDelete > 0)
 }
 
-// deleteAgain gathers keys into one delayed workflow a second. The checkpoint passes them only
+// secondLane gathers keys into one delayed workflow a second. The checkpoint passes them only
 // once Temporal has that workflow.
-func (s *starter) deleteAgain(ctx context.Context, m *models.Model, scope models.Scope, dirty models.Dirty, t ticket) error {
+func (s *starter) secondLane(m *models.Model, scans bool) *lane {
 	l := &lane{hold: hold{blocks: checkpoint, what: fmt.Sprintf("second deletes after %s", m.SecondDelete)}, pace: time.Second, parallel: 2}
-	scans := scope.Reach == models.Patterns
 	if scans { // one at a time, however long each takes
 		l.hold.what, l.hold.slow, l.parallel = "second deletes of the patterns of "+m.Name, true, 1
 		l.overflow = func(ctx context.Context) error {
@@ -46,33 +51,38 @@ func (s *starter) deleteAgain(ctx context.Context, m *models.Model, scope models
 		}
 	}
 	l.deliver = func(ctx context.Context, dirty models.Dirty, _ *hold) error {
-		in := models.SecondDelete{Delay: m.SecondDelete}
-		if s.Source.HasReplicas() {
-			err := s.persist(ctx, askingMySQL, func() error {
-				barrier, err := s.Source.Barrier(ctx)
-				in.Replicas, in.ReplicaWait = &barrier, s.Source.ReplicaWait()
-				return err
-			})
-			if err != nil {
-				return err
-			}
-		}
-		for _, batch := range s.Catalog.Batch(dirty, models.Origin{}).Split(dirty.Len()) {
-			options := s.options("second-delete", batch)
-			in.Models = batch.Models()
-			in.Batch, _ = json.Marshal(batch)
-			err := s.persist(ctx, usingTemporal, func() error {
-				run, err := s.start(ctx, options, models.SecondDeleteWorkflow, batch, in)
-				if err == nil && scans {
-					err = run.Get(ctx, nil)
-				}
-				return err
-			})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return s.deleteAgain(ctx, m.SecondDelete, s.Catalog.Batch(dirty, models.Origin{}), scans)
 	}
-	return s.send(ctx, l, dirty, t)
+	return l
+}
+
+// deleteAgain starts the workflows of a second delete and, with await, waits for their end.
+func (s *starter) deleteAgain(ctx context.Context, delay models.Duration, all models.Batch, await bool) error {
+	in := models.SecondDelete{Delay: delay}
+	if s.Source.HasReplicas() {
+		err := s.persist(ctx, askingMySQL, func() error {
+			barrier, err := s.Source.Barrier(ctx)
+			in.Replicas, in.ReplicaWait = &barrier, s.Source.ReplicaWait()
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, batch := range all.Split(all.Len()) {
+		options := s.options("second-delete", batch)
+		in.Models = batch.Models()
+		in.Batch, _ = json.Marshal(batch)
+		err := s.persist(ctx, usingTemporal, func() error {
+			run, err := s.start(ctx, options, models.SecondDeleteWorkflow, batch, in)
+			if err == nil && await {
+				err = run.Get(ctx, nil)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -86,6 +86,9 @@ func newStarter(deps *Deps, lease *store.Lease) *starter {
 	}
 	s.work, s.stop = context.WithCancel(context.Background())
 	s.queue = newQueue(&s.ledger, deps.Budget, func(b *batch) { s.workers.Go(func() { s.fly(s.work, b) }) })
+	s.airspace.claims = func(model string) bool {
+		return s.byName[model] != nil && s.byName[model].Strategy != models.Invalidate
+	}
 	s.progress.restore(lease.State.Report, deps.Catalog)
 	s.relay.turn = semaphore.NewWeighted(1)
 	s.signals.outbox = semaphore.NewWeighted(1)

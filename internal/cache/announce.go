@@ -24,7 +24,7 @@ var clockScript, freshnessScript = script("clock"), script("freshness")
 
 // Broadcast tells in-process caches to drop keys. With none, it is a heartbeat.
 func (c *Cache) Broadcast(ctx context.Context, keys []string) error {
-	var message []byte
+	message := make([]byte, 0, 24*len(keys))
 	for _, key := range keys {
 		message = append(append(strconv.AppendInt(message, int64(len(key)), 10), ':'), key...)
 	}
@@ -64,7 +64,7 @@ func (c *Cache) PublishFreshness(ctx context.Context, freshAt map[string]time.Ti
 
 // Seen reports, for each fingerprint, whether a service has ever kept that model in this Redis.
 func (c *Cache) Seen(ctx context.Context, fingerprints []string) ([]bool, error) {
-	seen, err := c.redis.SMIsMember(ctx, seenKey, anys(fingerprints)...).Result()
+	seen, err := c.redis.SMIsMember(ctx, seenKey, appendAll(nil, fingerprints)...).Result()
 	if err != nil {
 		return nil, fmt.Errorf("read %s from Redis: %w", seenKey, err)
 	}
@@ -73,16 +73,8 @@ func (c *Cache) Seen(ctx context.Context, fingerprints []string) ([]bool, error)
 
 // MarkSeen records that a service keeps these models.
 func (c *Cache) MarkSeen(ctx context.Context, fingerprints []string) error {
-	if err := c.redis.SAdd(ctx, seenKey, anys(fingerprints)...).Err(); err != nil {
+	if err := c.redis.SAdd(ctx, seenKey, appendAll(nil, fingerprints)...).Err(); err != nil {
 		return fmt.Errorf("write %s to Redis: %w", seenKey, err)
 	}
 	return nil
-}
-
-func anys(texts []string) []any {
-	args := make([]any, len(texts))
-	for i, text := range texts {
-		args[i] = text
-	}
-	return args
 }

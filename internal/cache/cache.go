@@ -160,6 +160,14 @@ func pick(keys []string, indexes []int) []string {
 	return picked
 }
 
+// appendAll appends texts to a command's arguments by reference, which saves an allocation for each.
+func appendAll(args []any, texts []string) []any {
+	for i := range texts {
+		args = append(args, &texts[i])
+	}
+	return args
+}
+
 func nonce() string { return fmt.Sprintf("%011x", rand.Uint64()>>20) }
 
 func millis(d time.Duration) string { return strconv.FormatInt(max(d.Milliseconds(), 1), 10) }

@@ -12,28 +12,31 @@ import (
 
 // Unlink deletes keys, and returns how many were there.
 func (c *Cache) Unlink(ctx context.Context, keys []string) (int, error) {
-	return c.count(ctx, keys, false, redis.Pipeliner.Unlink)
+	return c.count(ctx, keys, false, "unlink")
 }
 
 // Delete is Unlink, and also voids the claims in the keys' side keys.
 func (c *Cache) Delete(ctx context.Context, keys []string) (int, error) {
-	return c.count(ctx, keys, true, redis.Pipeliner.Unlink)
+	return c.count(ctx, keys, true, "unlink")
 }
 
-type countCommand func(redis.Pipeliner, context.Context, ...string) *redis.IntCmd
-
-func (c *Cache) count(ctx context.Context, keys []string, sides bool, command countCommand) (int, error) {
+func (c *Cache) count(ctx context.Context, keys []string, sides bool, command string) (int, error) {
 	pipe := c.redis.Pipeline()
+	send := func(command string, keys []string) *redis.IntCmd {
+		reply := redis.NewIntCmd(ctx, appendAll(append(make([]any, 0, 1+len(keys)), command), keys)...)
+		_ = pipe.Process(ctx, reply) // it is only queued
+		return reply
+	}
 	var replies []*redis.IntCmd
 	for _, group := range c.group(keys) {
 		picked := pick(keys, group)
 		if sides { // first, or a fill could publish between the two
-			pipe.Unlink(ctx, sideKeys(picked)...)
+			send("unlink", sideKeys(picked))
 		}
-		replies = append(replies, command(pipe, ctx, picked...))
+		replies = append(replies, send(command, picked))
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
-		return 0, fmt.Errorf("%s keys in Redis: %w", replies[0].Name(), err)
+		return 0, fmt.Errorf("%s keys in Redis: %w", command, err)
 	}
 	total := 0
 	for _, reply := range replies {
@@ -42,17 +45,9 @@ func (c *Cache) count(ctx context.Context, keys []string, sides bool, command co
 	return total, nil
 }
 
-func sideKeys(keys []string) []string {
-	sides := make([]string, len(keys))
-	for i, key := range keys {
-		sides[i] = SideKey(key)
-	}
-	return sides
-}
-
 // Absent returns those of keys that are not in Redis.
 func (c *Cache) Absent(ctx context.Context, keys []string) ([]string, error) {
-	switch n, err := c.count(ctx, keys, false, redis.Pipeliner.Exists); {
+	switch n, err := c.count(ctx, keys, false, "exists"); {
 	case err != nil || n == len(keys):
 		return nil, err
 	case n == 0:

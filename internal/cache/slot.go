@@ -41,12 +41,26 @@ var slotTags = sync.OnceValue(func() *[slots]string {
 })
 
 // SideKey names the key, in the same slot, that holds the fence of a value which cannot hold its own.
-func SideKey(key string) string {
-	tag := hashed(key)
-	if tag == "" || strings.Contains(tag, "}") {
-		tag = slotTags()[slot(key)]
+func SideKey(key string) string { return sideKeys([]string{key})[0] }
+
+func sideKeys(keys []string) []string {
+	var arena strings.Builder // they share one allocation
+	sides := make([]string, len(keys))
+	for i, key := range keys {
+		tag, start := hashed(key), arena.Len()
+		if tag == "" || strings.Contains(tag, "}") {
+			tag = slotTags()[slot(key)]
+		}
+		if i == 0 {
+			arena.Grow(len(keys) * (len(sidePrefix) + len(tag) + len(key) + 4))
+		}
+		arena.WriteString(sidePrefix)
+		arena.WriteString(tag)
+		arena.WriteString("}:")
+		arena.WriteString(key)
+		sides[i] = arena.String()[start:]
 	}
-	return sidePrefix + tag + "}:" + key
+	return sides
 }
 
 // SideKeyOwner is the inverse of SideKey.

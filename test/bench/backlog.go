@@ -24,6 +24,8 @@ type sample struct {
 	cpu                               [4]float64 // its own, MySQL's, Redis's and Temporal's
 }
 
+var oldEntry = `{"fence":"` + strings.Repeat("0", 24) + `.","data":"` + strings.Repeat("x", 175) + `"}`
+
 // populate makes and fills the table, without logging its rows.
 func (b *bench) populate(w workload) *sql.DB {
 	db := b.mysql.Database(b, database)
@@ -96,16 +98,16 @@ func (b *bench) backlog(w workload) {
 		}
 		for i, v := range w.variants {
 			flush()
-			samples[i+1] = append(samples[i+1], b.catchUp(services[i], nodes, cache, testenv.Rows(b, db, v.expect)))
+			samples[i+1] = append(samples[i+1], b.catchUp(services[i], nodes, cache, testenv.Rows(b, db, v.expect), v.warm))
 		}
 	}
 	report(w, samples)
 }
 
-func (b *bench) catchUp(u *testenv.Unstale, nodes []*testenv.Redis, cache redis.UniversalClient, expected [][]string) sample {
+func (b *bench) catchUp(u *testenv.Unstale, nodes []*testenv.Redis, cache redis.UniversalClient, expected [][]string, warm bool) sample {
 	b.eachKey(cache, expected, func(pipe redis.Pipeliner, key, want string) {
-		if want == "NULL" {
-			pipe.Set(ctx, key, strings.Repeat("x", 220), time.Hour)
+		if want == "NULL" || warm {
+			pipe.Set(ctx, key, oldEntry, time.Hour)
 		}
 	})
 	state := filepath.Join(u.Dir, ".unstale")
@@ -119,7 +121,7 @@ func (b *bench) catchUp(u *testenv.Unstale, nodes []*testenv.Redis, cache redis.
 	b.verify(cache, expected)
 	time.Sleep(1200 * time.Millisecond) // second deletes end here, not in the next run
 	testenv.Eventually(b, func() error {
-		running, err := b.temporal.Client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Running' AND WorkflowType != 'Aggregate'"})
+		running, err := b.temporal.Client.CountWorkflow(ctx, &workflowservice.CountWorkflowExecutionsRequest{Query: "ExecutionStatus = 'Running' AND WorkflowType NOT IN ('Aggregate', 'Inbox')"})
 		if err == nil && running.GetCount() > 0 {
 			err = fmt.Errorf("%d workflows are running", running.GetCount())
 		}

@@ -29,6 +29,7 @@ type variant struct {
 	// expect is a query for keys, each with a text that its value must hold, or its count of
 	// members, or NULL if it must be gone. Those are planted first.
 	expect string
+	warm   bool // the other keys are planted too, as old entries
 }
 
 const (
@@ -148,6 +149,10 @@ func wide() []workload {
 		with(zipf("wide", "noise", 100_000, 10_000), func(w *workload) {
 			others(w, 20)
 			w.about, w.tables = "single-row commits, 95% of them to tables without a model", `shop\.orders$`
+		}),
+		with(distinct("wide", "warm", "unstale's keys hold old entries; the baseline's are absent", rows, "id"), func(w *workload) {
+			w.variants = w.variants[:1]
+			w.variants[0].warm = true
 		}),
 		with(distinct("wide", "nogtids", "GTIDs off", rows, "id"), func(w *workload) { w.noGTIDs = true }),
 		with(distinct("wide", "cluster", "a Cluster of three", rows, "id"), func(w *workload) { w.cluster = true }),

@@ -25,7 +25,7 @@ type mutant struct {
 
 var mutants = []mutant{
 	{"the fence", []edit{
-		{"internal/cache/lua/publish.lua", "if value and sub(value, 1, 34) == sub(new, 1, 34) then", "if true then"},
+		{"internal/cache/lua/publish.lua", "if fenced and find(new, fenced, 1, true) == 1 then", "if true then"},
 		{"internal/cache/lua/publish_own.lua", "if not holds(redis.call('GET', KEYS[2]), claim_head(ARGV[1])) then", "if false then"},
 	}, "redis-evict|redis-flush"},
 	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-hold"},
