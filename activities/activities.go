@@ -70,7 +70,6 @@ const (
 	// rowStride is how many keys go to one query by key, and to one round trip to Redis.
 	rowStride     = 1000
 	turnsPerModel = 4
-	bulkKeys      = 10_000
 )
 
 // New returns the activities for a catalog.

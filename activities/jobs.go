@@ -50,12 +50,14 @@ func (a *Activities) handle(ctx context.Context, page models.PageWork, work mode
 	known := k != nil && k.Fingerprint() == work.Fingerprint
 	var outcome models.Outcome
 	switch {
+	case work.Reach == models.Whole:
+		if progress.Sweeps = append(progress.Sweeps, work.Model+": "+keys[0]); !page.DryRun {
+			err = a.Store.OweSweeps(ctx, models.SweepOf(work.Model, "a replay met this: "+keys[0]))
+		}
 	case page.DryRun:
 		for _, key := range keys {
 			progress.Sample(models.Finding{Key: key})
 		}
-	case work.Reach == models.Whole:
-		err = a.Store.OweSweeps(ctx, models.SweepOf(work.Model, "a replay met this: "+keys[0]))
 	case page.Kind == models.PurgeJob, page.Kind == models.SweepJob && (!known || !k.Fills()):
 		outcome.Deleted, err = len(keys), a.discard(ctx, work)
 	case page.Kind == models.SweepJob:

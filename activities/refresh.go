@@ -74,6 +74,7 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 
 	var mu sync.Mutex
 	var total tally
+	var reached int
 	err := k.inStrides(ctx, len(work.Targets), func(from, to int) error {
 		t, err := a.refreshPart(ctx, k, work.Targets[from:to], o)
 		if a.Store.Board().DeadLetters[k.Name] == 0 {
@@ -82,9 +83,13 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 		mu.Lock()
 		defer mu.Unlock()
 		total.add(t)
+		reached = max(reached, to)
 		return err
 	})
 	if err != nil {
+		if k.Fills() { // every attempt may stop at the same slow keys, and the rest must not stay stale meanwhile
+			_ = a.drop(ctx, k, work.Targets[reached:].Keys())
+		}
 		return total.Outcome, err
 	}
 	a.recent.note(k.Name, work.Targets)
@@ -99,7 +104,7 @@ func (k *keeper) inStrides(ctx context.Context, n int, do func(from, to int) err
 }
 
 func (k *keeper) deal(ctx context.Context, group *errgroup.Group, n int, do func(from, to int) error) error {
-	if n > bulkKeys {
+	if n >= models.BulkKeys {
 		if err := k.bulk.Acquire(ctx, 1); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -56,6 +57,9 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 		})
 	}
 	if errors.Is(err, binlog.ErrLost) {
+		if replay.Start.Offset > 4 && *p.Log == replay.Start {
+			err = fmt.Errorf("%s may not be the start of a transaction; SHOW BINLOG EVENTS lists the positions (%w)", replay.Start, err)
+		}
 		return false, source.Fault(err.Error())
 	} else if !errors.Is(err, binlog.ErrStop) {
 		return false, err

@@ -1,15 +1,10 @@
 package activities
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/models"
 )
 
@@ -113,67 +108,4 @@ func batchOf(m *models.Model, keys []string) models.Batch {
 	models.SortKeys(keys)
 	work := models.Work{Scope: models.Scope{Model: m.Name}, Fingerprint: m.Fingerprint(), Targets: models.TargetsOf(slices.Compact(keys))}
 	return models.Batch{Work: []models.Work{work}}
-}
-
-// owned drops the keys that are not the model's. One that merely fits a free-text placeholder, as
-// "user:bob:lock" fits "user:{name}", is the model's only if unstale wrote it or a row names it.
-func (a *Activities) owned(ctx context.Context, m *models.Model, keys []string) ([]string, error) {
-	var doubtful []string
-	keys = slices.DeleteFunc(keys, func(key string) bool {
-		if !m.Fits(key) || strings.HasPrefix(key, models.OwnPrefix) {
-			return true
-		}
-		if m.Doubtful(key) {
-			doubtful = append(doubtful, key)
-		}
-		return m.Doubtful(key)
-	})
-	for chunk := range slices.Chunk(doubtful, rowStride) {
-		ours, err := a.Cache.Written(ctx, chunk)
-		if err != nil {
-			return nil, err
-		}
-		named := map[string]bool{}
-		groups, _ := source.Parse(m, chunk)
-		for _, group := range groups {
-			if m.Source.Name == "" || group.Template.OneWayFilter() != "" { // retired, or there is no telling
-				continue
-			}
-			spelled, err := a.Source.Spellings(ctx, m, group)
-			if err != nil && !source.Permanent(err) {
-				return nil, err
-			}
-			maps.Copy(named, spelled)
-		}
-		for i, key := range chunk {
-			if ours[i] || named[key] {
-				keys = append(keys, key)
-			}
-		}
-	}
-	return keys, nil
-}
-
-// Explain sets a key beside MySQL. It changes nothing.
-func (a *Activities) Explain(ctx context.Context, key string) (models.Explanation, error) {
-	m := a.Catalog.Owner(key)
-	if m == nil {
-		return models.Explanation{}, models.Invalid("no model names this key")
-	}
-	k := a.keepers[m.Name]
-	// A stalled service is when this is needed most, so the wait for changes in flight is short.
-	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	findings, err := a.verify(brief, k, []string{key}, true)
-	note := ""
-	if err != nil || len(findings) == 0 {
-		findings, err = a.examineAll(ctx, k, []string{key}, true)
-		note = "changes are in flight, and one may yet reach this key"
-	}
-	if err != nil {
-		return models.Explanation{}, err
-	}
-	f := findings[0]
-	ttl, err := a.Cache.TTL(ctx, key)
-	return models.Explanation{Finding: f.Finding, Model: m.Name, Cached: f.cached, MySQL: f.truth, TTL: models.Duration(ttl), Note: cmp.Or(f.note, note)}, err
 }

@@ -139,14 +139,15 @@ func (s *Server) Status(ctx context.Context) Status {
 	defer cancel()
 	_ = s.Metrics.Flush(ctx, s.Store.AddCounts) // if this fails, so do the next lines
 	s.addPurges(ctx, &status)
-	counts, err := s.Store.Counts(ctx)
-	if err != nil {
+	counts, err := s.Store.Counts(ctx, 24)
+	lately, latelyErr := s.Store.Counts(ctx, 2)
+	if err = cmp.Or(err, latelyErr); err != nil {
 		status.Problems = append(status.Problems, err.Error())
 	}
 	for _, m := range s.Catalog {
 		model := modelStatus(m, report.Model(m.Name), board, counts[m.Name])
 		status.Models, status.DeadLetters = append(status.Models, model), status.DeadLetters+model.DeadLetters
-		status.Problems = append(status.Problems, model.problems(m)...)
+		status.Problems = append(status.Problems, model.problems(m, lately[m.Name])...)
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status
@@ -173,7 +174,7 @@ func modelStatus(m *models.Model, progress models.Behind, board *store.Board, co
 	return status
 }
 
-func (s ModelStatus) problems(m *models.Model) (problems []string) {
+func (s ModelStatus) problems(m *models.Model, lately models.Counts) (problems []string) {
 	add := func(format string, args ...any) {
 		problems = append(problems, s.Name+": "+fmt.Sprintf(format, args...))
 	}
@@ -182,14 +183,16 @@ func (s ModelStatus) problems(m *models.Model) (problems []string) {
 	}
 	if s.ParkedKeys > 0 && s.Paused {
 		add("paused, with %d keys waiting", s.ParkedKeys)
-	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && !s.FreshAt.IsZero() && age > lagLimit+2*m.MinInterval.Std() {
+	} else if s.WaitingFor != "" && s.FreshAt.IsZero() {
+		add("its keys may be of any age, waiting for %s", s.WaitingFor)
+	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && age > lagLimit+2*m.MinInterval.Std() {
 		add("%s behind, waiting for %s", age.Truncate(time.Second), s.WaitingFor)
 	}
 	if s.replicasBehind {
 		add("a sweep waits for the replicas (%s); unstale jobs names the one that is behind", s.SweepOwed)
 	}
-	if s.Wrong > 0 && *s.Consistency < 0.99 {
-		add("%d of %d sampled keys differed from MySQL; something writes the table without the binlog, or writes these keys", s.Wrong, s.Checked)
+	if 100*lately.Wrong > lately.Checked {
+		add("%d of %d keys sampled lately differed from MySQL; if they were stale before unstale started, reconcile the model; else something writes the table without the binlog, or writes these keys", lately.Wrong, lately.Checked)
 	}
 	if s.Deletes >= blindDeletes && s.Hits == 0 {
 		add("none of %d deletes found its key; check that %q is how the application spells it", s.Deletes, m.Key[0])

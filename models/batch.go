@@ -35,6 +35,18 @@ type Origin struct {
 	Schema int64 `json:"schema,omitempty"`
 }
 
+// AddTables notes tables, as many as are worth showing.
+func (o *Origin) AddTables(tables ...string) {
+	for _, table := range tables {
+		if len(o.Tables) < 20 && !slices.Contains(o.Tables, table) {
+			o.Tables = append(o.Tables, table)
+		}
+	}
+}
+
+// BulkKeys is the size from which a batch is that of a backlog, and not of live changes.
+const BulkKeys = 10_000
+
 // maxBatchBytes keeps a batch, in base64, under Temporal's limit of 2 MiB for a payload.
 const maxBatchBytes = 768 << 10
 

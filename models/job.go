@@ -2,6 +2,7 @@ package models
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -86,6 +87,7 @@ type Progress struct {
 	Outcome
 	Drift   Drift     `json:"drift,omitzero"`
 	Samples []Finding `json:"samples,omitempty" doc:"The first findings or, in a replay's dry run, keys"`
+	Sweeps  []string  `json:"sweeps,omitempty" doc:"The first models that a replay sweeps, or would, because the log could not name their keys; each with the reason"`
 }
 
 // Add adds what one page or one part of the log came to.
@@ -94,6 +96,11 @@ func (p *Progress) Add(o Progress) {
 	p.Outcome.Add(o.Outcome)
 	d, e := p.Drift, o.Drift
 	p.Drift = Drift{d.Stale + e.Stale, d.Orphaned + e.Orphaned, d.Missing + e.Missing, d.Version + e.Version, d.Unverified + e.Unverified}
+	for _, sweep := range o.Sweeps {
+		if len(p.Sweeps) < samplesPerVerdict && !slices.Contains(p.Sweeps, sweep) {
+			p.Sweeps = append(p.Sweeps, sweep)
+		}
+	}
 	for _, f := range o.Samples {
 		p.Sample(f)
 	}

@@ -39,6 +39,8 @@ type Sweep struct {
 	Late       bool
 	Reason     string
 	Owed, Done int64
+	// Token is new with each cause. A state that is restored from a backup repeats values of Owed.
+	Token string `gorm:"size:16"`
 }
 
 // SweepOf describes a sweep of a model's keys.
@@ -55,7 +57,8 @@ type Queued struct {
 	// PausedBy is the switch that they wait for, if any. Such a row holds keys of one model.
 	PausedBy uint64 `gorm:"index:idx_unstale_queued_next"`
 	Model    string `gorm:"size:100"`
-	Taken    bool   `gorm:"index:idx_unstale_queued_next"`
+	// TakenIn is the term of the reader that has them in a batch. Any other takes them again.
+	TakenIn  int64 `gorm:"index:idx_unstale_queued_next"`
 	KeyCount int
 	Batch    Batch `gorm:"serializer:json"`
 }

@@ -52,6 +52,14 @@ type Index struct {
 	Unique  bool
 }
 
+// PrimaryKey lists the columns of the primary key, or of the unique index that stands in for it.
+func (t *Table) PrimaryKey() []string {
+	if len(t.Indexes) == 0 || !t.Indexes[0].Unique {
+		return nil
+	}
+	return t.Indexes[0].Columns
+}
+
 // Column finds a column by name, in any case.
 func (t *Table) Column(name string) (Column, error) {
 	names := make([]string, len(t.Columns))

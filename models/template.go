@@ -90,7 +90,7 @@ func (t *Template) newPart(text string, find ColumnFinder) (part, error) {
 	if err != nil {
 		return part{}, err
 	}
-	if column.Kind == Float || column.Kind == JSON || column.Kind == Opaque {
+	if !column.Kind.NamesKeys() {
 		return part{}, fmt.Errorf("%s is a %s column, which has no exact spelling; name a generated column of another type", column.Name, column.Kind)
 	}
 	p := part{column: slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == column.Name }), shape: kindShapes[column.Kind]}

@@ -67,6 +67,9 @@ func (v Value) equal(other Value) bool {
 // TextValue returns a present value.
 func TextValue(s string) Value { return Value{Present, []byte(s)} }
 
+// NamesKeys reports whether the binlog and a query spell such a value alike, as a key needs.
+func (k Kind) NamesKeys() bool { return k != Float && k != JSON && k != Opaque }
+
 // AppendTemporal appends the canonical spelling of a date or time that MySQL printed in UTC.
 func (k Kind) AppendTemporal(dst, printed []byte) []byte {
 	start := len(dst)

@@ -100,3 +100,14 @@ func (s *starter) take(ctx context.Context, tx *binlog.Transaction) error {
 	}
 	return err
 }
+
+// schemaInterval is how often workers read the schema again when no binlog tells of DDL.
+const schemaInterval = 10 * time.Second
+
+// withoutLog stands in for the reader of the binlog when that is off.
+func (s *starter) withoutLog(ctx context.Context) {
+	s.troubles.set(readingLog, nil)
+	for sleep(ctx, schemaInterval) == nil {
+		_ = s.jump(ctx, models.Position{}, "")
+	}
+}

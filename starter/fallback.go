@@ -138,3 +138,20 @@ func (s *starter) deleteOnly(ctx context.Context, deleted *refill) {
 
 // fallbackRate is the fallback's batches a second.
 const fallbackRate = 50
+
+// deleteQueued feeds the fallback with the store's queue, which keeps its rows until their
+// workflows are done.
+func (s *starter) deleteQueued(ctx context.Context, deletes *queue) {
+	for after := uint64(0); ctx.Err() == nil; {
+		rows, _ := s.Store.QueuedAfter(ctx, after, relayRows) // the relay reports a store that fails
+		for _, row := range rows {
+			if _, err := deletes.addCommitted(ctx, s.resumed(row.Batch, s.Store.Board().Switches), row.Batch.Origin); err != nil {
+				return
+			}
+			after = row.ID
+		}
+		if len(rows) < relayRows {
+			_ = sleep(ctx, signalInterval/2)
+		}
+	}
+}

@@ -109,5 +109,6 @@ func (s *starter) apply(ctx context.Context, dirty models.Dirty, origin models.O
 	if s.airspace.leave(&dirty) {
 		s.queue.nudge()
 	}
+	s.ledger.amend(h, func(h *hold) { h.what = "second deletes and purges to be handed on" })
 	return s.followUp(ctx, batch, t)
 }

@@ -77,17 +77,24 @@ func (s *starter) runApply(ctx context.Context, batch models.Batch, h *hold) err
 	s.ledger.amend(h, func(h *hold) { h.what = "workflow " + options.ID })
 	tracked, done := s.launcher.track()
 	defer done()
-	return s.persist(ctx, usingTemporal, func() error {
-		run, err := s.start(ctx, options, models.ApplyWorkflow, batch, batch)
-		if tracked.started.Store(err == nil); err != nil {
+	for {
+		var run client.WorkflowRun
+		err := s.persist(ctx, usingTemporal, func() (err error) {
+			run, err = s.start(ctx, options, models.ApplyWorkflow, batch, batch)
+			tracked.started.Store(err == nil)
+			return err
+		})
+		if err != nil {
 			return err
 		}
-		s.troubles.set(usingTemporal, nil)
-		if err := run.Get(ctx, nil); !temporal.Failed(err, models.DeadLettersError) {
+		if err = run.Get(ctx, nil); err == nil || temporal.Failed(err, models.DeadLettersError) {
+			return nil
+		}
+		_ = s.note(ctx, usingTemporal, err)
+		if err := sleep(ctx, 200*time.Millisecond); err != nil {
 			return err
 		}
-		return nil
-	})
+	}
 }
 
 // options describes a batch's workflow, so that the UI's list shows what it covers.

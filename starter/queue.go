@@ -3,7 +3,6 @@ package starter
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -97,8 +96,12 @@ func (q *queue) addLogged(ctx context.Context, tx *binlog.Transaction) (behind b
 			b.origin.Transactions++
 		}
 		b.size, b.hits, b.logged = b.size+b.dirty.Add(tx.Hits...), b.hits+len(tx.Hits), true
-		b.behind = tx.Partial || time.Since(tx.Time) > behindAge
-		b.addTables(tx.Tables)
+		age := time.Since(tx.Time)
+		if tx.Time.Nanosecond() == 0 { // MariaDB logs whole seconds
+			age -= time.Second
+		}
+		b.behind = tx.Partial || age > behindAge
+		b.origin.AddTables(tx.Tables...)
 		q.end, q.seen, behind = tx.End, tx.Seen, b.behind
 		q.offer(isNew)
 	}
@@ -116,7 +119,7 @@ func (q *queue) addCommitted(ctx context.Context, dirty models.Dirty, origin mod
 	b, isNew := q.current()
 	b.size += b.dirty.Merge(dirty)
 	b.origin.Transactions += origin.Transactions
-	b.addTables(origin.Tables)
+	b.origin.AddTables(origin.Tables...)
 	number := b.hold.number
 	q.offer(isNew)
 	return number, nil
@@ -128,14 +131,6 @@ func (q *queue) nudge() {
 	defer q.mu.Unlock()
 	_, isNew := q.current()
 	q.offer(isNew)
-}
-
-func (b *batch) addTables(tables []string) {
-	for _, table := range tables {
-		if len(b.origin.Tables) < 20 && !slices.Contains(b.origin.Tables, table) {
-			b.origin.Tables = append(b.origin.Tables, table)
-		}
-	}
 }
 
 func (q *queue) current() (b *batch, isNew bool) {

@@ -55,7 +55,7 @@ func (s *starter) drainQueued(ctx context.Context) error {
 	}
 	defer s.relay.turn.Release(1)
 	if s.relay.fumbled {
-		if err := s.Store.ReturnQueued(ctx); err != nil {
+		if err := s.lease.ReturnQueued(ctx); err != nil {
 			return err
 		}
 	}
@@ -65,7 +65,7 @@ func (s *starter) drainQueued(ctx context.Context) error {
 		for _, sw := range switches {
 			pausing = append(pausing, sw.ID)
 		}
-		rows, err := s.Store.TakeQueued(ctx, pausing, relayRows)
+		rows, err := s.lease.TakeQueued(ctx, pausing, relayRows)
 		if err != nil {
 			return err
 		}

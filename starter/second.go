@@ -9,9 +9,6 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// gatherKeys is the number of keys from which a second delete gets a workflow of its own.
-const gatherKeys = 10_000
-
 // followUp hands on what must happen after keys have been made right.
 func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) error {
 	for _, work := range batch.Work {
@@ -22,7 +19,7 @@ func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) er
 		err := s.owePurges(ctx, m, part, t)
 		switch {
 		case err != nil || !s.needsSecondDelete(m):
-		case len(work.Targets) >= gatherKeys && work.Reach == models.Keys:
+		case len(work.Targets) >= models.BulkKeys && work.Reach == models.Keys: // enough for a workflow of its own
 			err = s.deleteAgain(ctx, m.SecondDelete, part, false)
 		default:
 			err = s.send(ctx, s.secondLane(m, work.Reach == models.Patterns), part.Dirty(), t)

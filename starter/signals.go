@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/unstale/unstale/models"
 )
 
 const (
@@ -17,8 +15,6 @@ const (
 	awaitingVersions = "waiting for signals' versions"
 	// signalInterval is how often the outbox and the waiting signals are looked at.
 	signalInterval = 100 * time.Millisecond
-	// schemaInterval is how often workers read the schema again when no binlog tells of DDL.
-	schemaInterval = 10 * time.Second
 )
 
 // signals is what stands between services' signals and the store's queue.
@@ -108,29 +104,4 @@ func (s *starter) setWholeGoal(ctx context.Context) (goal, error) {
 		}
 	}
 	return g, err
-}
-
-// withoutLog stands in for the reader of the binlog when that is off.
-func (s *starter) withoutLog(ctx context.Context) {
-	s.troubles.set(readingLog, nil)
-	for sleep(ctx, schemaInterval) == nil {
-		_ = s.jump(ctx, models.Position{}, "")
-	}
-}
-
-// deleteQueued feeds the fallback with the store's queue, which keeps its rows until their
-// workflows are done.
-func (s *starter) deleteQueued(ctx context.Context, deletes *queue) {
-	for after := uint64(0); ctx.Err() == nil; {
-		rows, _ := s.Store.QueuedAfter(ctx, after, relayRows) // the relay reports a store that fails
-		for _, row := range rows {
-			if _, err := deletes.addCommitted(ctx, s.resumed(row.Batch, s.Store.Board().Switches), row.Batch.Origin); err != nil {
-				return
-			}
-			after = row.ID
-		}
-		if len(rows) < relayRows {
-			_ = sleep(ctx, signalInterval/2)
-		}
-	}
 }

@@ -64,7 +64,7 @@ type starter struct {
 	signals     signals
 	progress    progress
 	launcher    launcher
-	troubles    troubles
+	troubles    *troubles
 	shards      shardWatch
 	limiters    limiters
 	checkpoints checkpoints
@@ -93,7 +93,7 @@ func newStarter(deps *Deps, lease *store.Lease) *starter {
 	s.relay.turn = semaphore.NewWeighted(1)
 	s.signals.outbox = semaphore.NewWeighted(1)
 	s.shards.known = lease.State.Shards
-	s.troubles.log = deps.Log
+	s.troubles = newTroubles(deps.Log)
 	s.troubles.set(readingLog, errStarting)
 	s.debts.hold = s.ledger.hold(hold{blocks: freshness, what: "the reader to start"})
 	return s
@@ -140,7 +140,7 @@ func (s *starter) prepare(ctx context.Context) error {
 		if err := s.Store.Reshape(ctx, s.Catalog, func(m *models.Model) bool { return kept[m.Fingerprint()] }); err != nil {
 			return err
 		}
-		return errors.Join(s.Store.ReturnQueued(ctx), s.checkShards(ctx), s.begin(ctx))
+		return errors.Join(s.checkShards(ctx), s.begin(ctx))
 	})
 	if err == nil {
 		s.troubles.set(readingLog, errStarting)

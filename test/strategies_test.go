@@ -344,16 +344,59 @@ func TestAChangedModelClearsValuesOfTheOldShape(t *testing.T) {
 	require.Zero(t, w.Metric(`unstale_sweeps_total{model="same"}`))
 }
 
+func TestARenamedModelIsStillSwept(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	w.unlogged("UPDATE t SET v = 2") // as if the old name were owed a sweep
+	w.reconfigure("models", `{renamed: {table: t, key: "t:{id}", strategy: upsert}}`)
+	w.Sync()
+	w.requireData("t:1", row(1, 2))
+}
+
+func TestKeysBehindOnesThatAlwaysTimeOutDoNotStayStale(t *testing.T) {
+	t.Parallel()
+	w := prepare(t, plainTable+"; INSERT INTO t SELECT i, 0 FROM "+numbers(40),
+		`{t: {table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}}`)
+	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 1s}", w.mysql.URL(w.name))
+	w.Configure(w.config())
+	w.Start()
+	w.commit("INSERT INTO t VALUES (41, 0)")
+	w.exec("UPDATE t SET v = 5")
+	w.eventually(func() error { return equal("the last key's data", "(absent)", w.data("t:41")) })
+}
+
+func TestALookupThatKeepsFailingIsNotReady(t *testing.T) {
+	t.Parallel()
+	w := prepare(t, plainTable+"; CREATE TABLE u LIKE t; INSERT INTO t VALUES (1, 5)",
+		`{t: {table: t, key: "t:{v}", strategy: invalidate, watch: {table: u, lookup: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}}}`)
+	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 1s}", w.mysql.URL(w.name))
+	w.Configure(w.config())
+	w.Start()
+	w.exec("INSERT INTO u VALUES (1, 1)")
+	w.eventually(func() error { return equal("readiness", false, w.Status().Ready) })
+	for range 10 { // MySQL answers other questions all the while
+		time.Sleep(150 * time.Millisecond)
+		require.False(t, w.Status().Ready)
+	}
+	w.exec("UPDATE t SET v = 0")
+	w.Sync()
+}
+
 func TestUnsafeModelsAreRefusedWithTheirLineAndTheMend(t *testing.T) {
 	t.Parallel()
 	cases := [][2]string{
-		{`key: "a:{id}", strategy: rebuild, query: "SELECT name FROM item JOIN maker ON maker.id = maker_id WHERE item.id = :id"`, `maker, which is not watched; add under watch: - {table: maker}`},
+		{`key: "a:{id}", strategy: rebuild, query: "SELECT name FROM item JOIN maker ON maker.id = maker_id WHERE item.id = :id"`, `maker, which is not watched; add under watch: - {table: maker, lookup: "SELECT id FROM`},
+		{`key: "t:{id}", strategy: rebuild, query: "SELECT name FROM item JOIN maker ON maker.id = maker_id WHERE item.id = :id", watch: {table: maker}`, "would dirty the key with its own id"},
+		{`key: "u:{id}", strategy: rebuild, query: "SELECT name FROM item JOIN maker ON maker.id = item.id WHERE item.id = :id"`, `add under watch: - {table: maker}`},
+		{`key: "v:{tag}", strategy: rebuild, query: "SELECT id FROM item WHERE tag = ':tag'"`, "has no parameter"},
+		{`key: "w:{grp}", strategy: set, member: id`, "names no column"},
 		{`key: "b:{grp}", strategy: rebuild, query: "SELECT COUNT(*) n FROM named WHERE grp = :grp"`, `{table: maker, lookup: "SELECT grp FROM`},
 		{`key: "c:{id}", strategy: upsert, where: "maker_id IN (SELECT id FROM maker)"`, "maker, which is not watched"},
 		{`key: "d:{id}", strategy: rebuild, query: "DELETE FROM item WHERE id = :id"`, "must be one SELECT"},
 		{`key: "e:{id}", strategy: rebuild, query: "SELECT 1 FROM item WHERE id = :id FOR UPDATE"`, "must be one SELECT"},
 		{`key: "f:{id}", strategy: rebuild, query: "SELECT 1 FROM item WHERE grp = :grp"`, `does not give :grp`},
-		{`key: "g:{id}", strategy: rebuild, query: "SELECT scor FROM item WHERE id = :id"`, `unknown column "scor"; did you mean "score"?`},
+		{`key: "g:{id}", strategy: rebuild, query: "SELECT item.scor FROM item WHERE id = :id"`, `unknown column "scor"; did you mean "score"?`},
 		{`key: "h:{grp}", strategy: upsert`, "several rows of"},
 		{`key: "i:{id}", strategy: upsert, changed: [score]`, "leaves out grp"},
 		{`key: "j:{*}", strategy: set, member: "{id}"`, "use strategy: invalidate"},

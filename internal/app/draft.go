@@ -24,7 +24,7 @@ func Draft(ctx context.Context, c *config.Config) (*propose.Draft, error) {
 	defer func() { _ = redis.Close() }()
 	keys, err := cache.New(redis, 0).Sample(ctx, sampleSize)
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, redisAdvice(err, c.Redis.URL.User))
+		return nil, fmt.Errorf("%w; %s", err, redisAdvice(err, c.Redis.URL))
 	}
 	return propose.Models(ctx, src, keys)
 }

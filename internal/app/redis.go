@@ -52,15 +52,21 @@ func DialRedis(ctx context.Context, settings config.Redis) (redis.UniversalClien
 	}
 	if err != nil {
 		_ = client.Close()
-		return nil, fmt.Errorf("connect to Redis at %s: %w; %s", u, err, redisAdvice(err, options.Username))
+		return nil, fmt.Errorf("connect to Redis at %s: %w; %s", u, err, redisAdvice(err, u))
 	}
 	return client, nil
 }
 
-func redisAdvice(err error, user string) string {
+func redisAdvice(err error, u config.URL) string {
+	user := "default"
+	if u.Password != "" { // else what looks like a user is the password
+		user = cmp.Or(u.User, user)
+	}
 	switch text := err.Error(); {
+	case strings.Contains(text, "NOPERM") && strings.HasPrefix(text, "keys that start with") && !strings.Contains(text, "command"):
+		return "run ACL SETUSER " + user + " ~PREFIX* with that prefix"
 	case strings.Contains(text, "NOPERM") || strings.Contains(text, "can't run this command") || strings.Contains(text, "ACL"):
-		return "run ACL SETUSER " + cmp.Or(user, "default") + " " + redisGrants + " and a ~pattern for each model's keys"
+		return "run ACL SETUSER " + user + " " + redisGrants + " and a ~pattern for each model's keys; deploy/redis.acl has a narrower list"
 	case redis.IsAuthError(err):
 		return "check the user and password, as in redis://user:password@host:6379"
 	case strings.Contains(text, "certificate"):
@@ -92,6 +98,6 @@ func (s *Servers) checkRedis(ctx context.Context) {
 		err = s.Cache.Check(ctx, prefixes)
 	}
 	if err != nil {
-		s.Problems.Add(path, "%v; %s", err, redisAdvice(err, s.Config.Redis.URL.User))
+		s.Problems.Add(path, "%v; %s", err, redisAdvice(err, s.Config.Redis.URL))
 	}
 }

@@ -12,7 +12,6 @@ import (
 
 const (
 	entryHead = `{"fence":"`
-	fenceSize = 24 // without its mark
 	// jitters is how many different TTLs one script call hands out.
 	jitters = 8
 )

@@ -98,7 +98,16 @@ func (s *session) root() *cobra.Command {
 
 func command(use, short string, args cobra.PositionalArgs, run func(ctx context.Context, args []string) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short, Args: args, ValidArgsFunction: cobra.NoFileCompletions,
+		Use: use, Short: short, ValidArgsFunction: cobra.NoFileCompletions,
+		Args: func(cmd *cobra.Command, given []string) error {
+			err := args(cmd, given)
+			if err != nil && len(given) == 1 && cmd.Flags().Lookup("model") != nil && !cmd.HasSubCommands() {
+				return fmt.Errorf("%w; for a model, write --model %s", err, given[0])
+			} else if err != nil {
+				return fmt.Errorf("%w; the form is %s", err, cmd.UseLine())
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args) },
 	}
 }

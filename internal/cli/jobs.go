@@ -85,6 +85,9 @@ func (s *session) printJob(job api.Job) {
 		row("Dead letters", when(p.DeadLetters > 0, fmt.Sprintf("%d: %s", p.DeadLetters, p.Cause)))
 		row("Drift", when(job.Kind == models.ReconcileJob, fmt.Sprintf("%d stale (%d by version), %d orphaned, %d missing; %d could not be compared", d.Stale, d.Version, d.Orphaned, d.Missing, d.Unverified)))
 		row("Workflow", job.URL)
+		for _, sweep := range p.Sweeps {
+			row("Sweep", sweep)
+		}
 		for _, f := range p.Samples {
 			row("  "+cmp.Or(string(f.Verdict), "key"), f.Key)
 		}

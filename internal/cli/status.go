@@ -73,7 +73,7 @@ func (s *session) explain() *cobra.Command {
 			})
 		})
 		if err == nil && e.Verdict.Wrong() {
-			return finding("the key is " + string(e.Verdict) + "; unstale repair mends it")
+			return finding("the key is " + string(e.Verdict) + "; unstale repair mends it, and unstale status says if a pause or lag is the cause")
 		}
 		return err
 	})

@@ -68,7 +68,7 @@ func (s *session) resume() *cobra.Command {
 			}
 		}
 		if len(ended) == 0 {
-			return errors.New("no switch pauses just " + selector.String() + "; unstale switches lists those in force")
+			return errors.New("no switch pauses " + selector.String() + "; give the same --model, --table and --tenant as the pause, which unstale switches shows")
 		}
 		present(s, ended, s.printSwitches)
 		return nil

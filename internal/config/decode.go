@@ -151,7 +151,7 @@ func (d *decoder) decodeFields(n *yaml.Node, into reflect.Value, path string) (g
 		given = append(given, name)
 		if choices := strings.Fields(field.Tag.Get("oneof")); len(choices) > 0 {
 			if value.SetString(normalize(value.String())); !slices.Contains(choices, value.String()) {
-				d.problems.Add(fieldPath, "%s", models.Unknown(name, value.String(), choices))
+				d.problems.Add(fieldPath, "%s The choices are %s", models.Unknown(name, value.String(), choices), strings.Join(choices, ", "))
 			}
 		}
 	}

@@ -28,7 +28,7 @@ func (u *URL) UnmarshalText(text []byte) error {
 	*u = URL{Scheme: strings.ToLower(scheme)}
 	if defaultPorts[u.Scheme] == "" {
 		*u = URL{}
-		return errors.New("must be a URL that starts with mysql://, redis:// or rediss://")
+		return errors.New("must be a URL that starts with mysql:// for MySQL, and with redis:// or rediss:// for Redis")
 	}
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
 		user, password, _ := strings.Cut(rest[:at], ":")

@@ -2,7 +2,6 @@ package intake
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -73,8 +72,8 @@ func (in *Intake) queued(signals []*models.Signal) []models.Queued {
 	dirty, origin := models.Dirty{}, models.Origin{Transactions: len(signals)}
 	for _, signal := range signals {
 		dirty.Add(signal.Hits...)
-		if table := signal.Table.String(); signal.Table.Name != "" && len(origin.Tables) < 20 && !slices.Contains(origin.Tables, table) {
-			origin.Tables = append(origin.Tables, table)
+		if signal.Table.Name != "" {
+			origin.AddTables(signal.Table.String())
 		}
 	}
 	return in.rows(dirty, origin)

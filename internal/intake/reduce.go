@@ -70,14 +70,14 @@ func (t *table) nameKey(c *envelope.Change) error {
 	if len(c.PK) == 0 {
 		return nil
 	}
-	if len(t.Indexes) == 0 || !t.Indexes[0].Unique || len(t.Indexes[0].Columns) != len(c.PK) {
+	if len(t.PrimaryKey()) != len(c.PK) {
 		return models.Invalid(fmt.Sprintf(`"pk" does not fit the primary key of %s; give it as an object of columns and their values`, t))
 	}
 	image, into := envelope.Image{}, &c.After
 	if c.Op == envelope.Delete {
 		into = &c.Before
 	}
-	for i, column := range t.Indexes[0].Columns {
+	for i, column := range t.PrimaryKey() {
 		image[strings.ToLower(column)] = c.PK[i]
 	}
 	maps.Copy(image, *into)
@@ -112,6 +112,9 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 	} else {
 		signal.Hits = t.written(c, given, row, policy)
 	}
+	if note == "" && !c.Streamed && slices.ContainsFunc(signal.Hits, isSweep) {
+		note = t.misread(image)
+	}
 	if !waits || t.reached(row, version.Text, deletes) {
 		return note, nil
 	}
@@ -130,6 +133,18 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 		Known: in.Catalog.Batch(known, models.Origin{}), Unkeyed: in.Catalog.Batch(unkeyed, models.Origin{}),
 	}
 	return note, nil
+}
+
+// misread says what is wrong with an image, if anything is.
+func (t *table) misread(image envelope.Image) string {
+	for _, name := range slices.Sorted(maps.Keys(image)) {
+		if column, err := t.Column(name); err != nil {
+			return err.Error()
+		} else if column.Kind.NamesKeys() && image[name].Value(column).Presence == models.Missing {
+			return fmt.Sprintf("the value of %s.%s is not a %s; spell it as an entry does, with binary in base64 and a TIMESTAMP with its zone", t.Name, column.Name, column.Type)
+		}
+	}
+	return ""
 }
 
 // find reads a row's columns. One that can never be read is like one that is not there.

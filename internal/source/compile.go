@@ -120,6 +120,9 @@ func (c *compiler) bindTable(ctx context.Context) {
 	if m.Member != "" {
 		// A member that is one value needs no encoding, and readers get it as it is.
 		m.MemberTemplate = c.template("member", m.Member, strings.Count(m.Member, "{") > 1, table)
+		if t := m.MemberTemplate; t != nil && len(t.Columns) == 0 {
+			c.refuse("member", `names no column, so every row would give the same member; put the column in braces, as in "{id}"`)
+		}
 	}
 	trigger.Keys, trigger.Member = m.Keys, m.MemberTemplate
 }
@@ -161,6 +164,9 @@ func (c *compiler) checkKey(field string, t *models.Template, table *models.Tabl
 		c.problems.Warn(m.Path(field), "each load scans the table; run CREATE INDEX idx_%s ON %s (%s)", strings.Join(names, "_"), quoteTable(table.TableName), strings.Join(quoteAll(names), ", "))
 	}
 	for i, column := range t.Columns {
+		if column.Type == "binary(16)" && !slices.ContainsFunc([]string{"uuid", "hex", "md5"}, func(f string) bool { return t.Filtered(i, f) }) {
+			c.problems.Warn(m.Path(field), "holds the raw bytes of %s; if the application spells it as text, write {%[1]s|uuid} or {%[1]s|hex}", column.Name)
+		}
 		if !m.Fills() && column.IgnoresCase && column.Folds && !t.Filtered(i, "lower") {
 			c.problems.Warn(m.Path(field), "MySQL finds %s in any case, and a change dirties only the row's own spelling; if the application builds keys from what users type, lower it there and write {%[1]s|lower} here", column.Name)
 		}
@@ -181,9 +187,24 @@ func (c *compiler) bindWatches(ctx context.Context) {
 					c.refuse(prefix+"table", "%s %v; add a lookup that gives it, such as SELECT %s FROM …", table, err, strings.Join(models.Names(key.Columns), ", "))
 				}
 			}
-			trigger.Keys = c.model.Keys
+			if trigger.Keys = c.model.Keys; c.hasOwnID(table) && !c.model.Fills() {
+				c.problems.Warn(c.model.Path(prefix+"table"), "%s", c.ownIDAdvice(table))
+			}
 		}
 	}
+}
+
+// hasOwnID reports whether a key names a column that is the primary key of both the model's table
+// and another. Most tables have an id, and few share its values.
+func (c *compiler) hasOwnID(other *models.Table) bool {
+	id := c.tables[0].PrimaryKey()
+	return len(id) == 1 && slices.EqualFunc(id, other.PrimaryKey(), strings.EqualFold) && !c.model.Source.Matches(other.TableName) &&
+		slices.ContainsFunc(c.model.Keys, func(t *models.Template) bool { return columnIndex(t.Columns, id[0]) >= 0 })
+}
+
+func (c *compiler) ownIDAdvice(other *models.Table) string {
+	return fmt.Sprintf(`a change to %s would dirty the key with its own %s; nothing shows that the tables share those values, so add lookup: "SELECT %[2]s FROM %s WHERE … = :%[2]s"`,
+		other.Name, other.PrimaryKey()[0], c.tables[0].Name)
 }
 
 func (c *compiler) bindPurges(context.Context) { c.model.BindPurges(&c.problems) }

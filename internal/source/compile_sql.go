@@ -33,6 +33,10 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		q.sql = sel.sql(m, c.tables[0])
 	}
 	for _, key := range m.Keys {
+		if m.Query != "" && len(q.params) == 0 && len(key.Columns) > 0 {
+			c.refuse(field, "has no parameter, so every key would get the same value; use :%s in it, outside quotes", key.Columns[0].Name)
+			return
+		}
 		for _, name := range q.params {
 			if columnIndex(key.Columns, name) < 0 {
 				c.refuse(field, "the key %q does not give :%s; %s", key.Source, name, models.Unknown("parameter", name, models.Names(key.Columns)))
@@ -92,7 +96,7 @@ func (c *compiler) refuseSQL(field string, err error) {
 		for _, table := range c.tables {
 			known = append(known, models.Names(table.Columns)...)
 		}
-		c.refuse(field, "%s", models.Unknown("column", name, known))
+		c.refuse(field, "%s", models.Unknown("column", name[strings.LastIndexByte(name, '.')+1:], known))
 	} else if strings.Contains(err.Error(), "sql: expected") {
 		c.refuse(field, "has a ?; write a parameter as :column")
 	} else {
@@ -164,9 +168,13 @@ func (c *compiler) checkWatched(field string, q *sqltext.Query, table *models.Ta
 	var watched, everyColumn bool
 	var covered []string
 	changedField := ""
+	apart := c.hasOwnID(table) && !q.Ties(table.TableName, table.PrimaryKey()[0])
 	for i, trigger := range c.model.Triggers {
 		if !trigger.Table.Matches(table.TableName) {
 			continue
+		}
+		if apart && trigger.Lookup == "" {
+			c.refuse(fmt.Sprintf("watch.%d.table", i-1), "%s", c.ownIDAdvice(table))
 		}
 		watched, everyColumn, covered = true, everyColumn || len(trigger.Changed) == 0, append(covered, trigger.Changed...)
 		for _, t := range append(slices.Clone(trigger.Keys), trigger.Member) {
@@ -180,7 +188,7 @@ func (c *compiler) checkWatched(field string, q *sqltext.Query, table *models.Ta
 	}
 	if !watched {
 		entry := "{table: " + strings.TrimPrefix(table.String(), c.source.Endpoint.Database+".")
-		if sameColumns(c.model.Keys[0], table.Columns) != nil {
+		if apart || sameColumns(c.model.Keys[0], table.Columns) != nil {
 			entry += fmt.Sprintf(`, lookup: "SELECT %s FROM … WHERE … = :%s"`, strings.Join(models.Names(c.model.Keys[0].Columns), ", "), table.Columns[0].Name)
 		}
 		c.refuse(field, "reads %s, which is not watched; add under watch: - %s}", table, entry)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pingcap/tidb/pkg/parser"
 	"github.com/pingcap/tidb/pkg/parser/ast"
+	"github.com/pingcap/tidb/pkg/parser/opcode"
 	_ "github.com/pingcap/tidb/pkg/parser/test_driver" // the parser's own literals, in place of TiDB's
 
 	"github.com/unstale/unstale/models"
@@ -24,6 +25,7 @@ type Query struct {
 	Ordered   bool
 
 	aliases map[string][]models.TableName
+	tied    [][2]string // columns that are set equal to a parameter or a namesake; USING gives the qualifier *
 	columns [][2]string // qualifier and name, which is * for all
 }
 
@@ -72,6 +74,15 @@ func ParseQuery(sql, schema string, tables []models.TableName) (*Query, error) {
 			}
 		case *ast.SelectStmt:
 			refused = refused || n.SelectIntoOpt != nil || n.LockInfo != nil && n.LockInfo.LockType != ast.SelectLockNone
+		case *ast.Join:
+			for _, c := range n.Using {
+				q.tied = append(q.tied, [2]string{"*", c.Name.L})
+			}
+		case *ast.BinaryOperationExpr:
+			if n.Op == opcode.EQ {
+				q.tie(n.L, n.R)
+				q.tie(n.R, n.L)
+			}
 		case *ast.OrderByClause:
 			q.Ordered = true
 		case *ast.SelectField:
@@ -88,6 +99,22 @@ func ParseQuery(sql, schema string, tables []models.TableName) (*Query, error) {
 		return nil, ErrNotReadOnly
 	}
 	return q, nil
+}
+
+func (q *Query) tie(side, other ast.ExprNode) {
+	c, isColumn := side.(*ast.ColumnNameExpr)
+	namesake, _ := other.(*ast.ColumnNameExpr)
+	if _, isParameter := other.(ast.ParamMarkerExpr); isColumn && (isParameter || namesake != nil && namesake.Name.Name.L == c.Name.Name.L) {
+		q.tied = append(q.tied, [2]string{c.Name.Table.L, c.Name.Name.L})
+	}
+}
+
+// Ties reports whether the query plainly sets a table's column equal to a parameter, or to a column
+// of the same name.
+func (q *Query) Ties(table models.TableName, column string) bool {
+	return slices.ContainsFunc(q.tied, func(c [2]string) bool {
+		return strings.EqualFold(c[1], column) && (c[0] == "*" || slices.ContainsFunc(q.aliases[c[0]], table.Matches))
+	})
 }
 
 func (q *Query) guess(words []string, schema string, tables []models.TableName) error {

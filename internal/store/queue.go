@@ -14,20 +14,20 @@ func (s *Store) Park(ctx context.Context, rows []models.Queued) error {
 }
 
 // TakeQueued returns the oldest rows that wait for no switch in force and are not taken yet.
-func (s *Store) TakeQueued(ctx context.Context, pausing []uint64, limit int) (rows []models.Queued, err error) {
-	query := s.with(ctx).Where("NOT taken")
+func (l *Lease) TakeQueued(ctx context.Context, pausing []uint64, limit int) (rows []models.Queued, err error) {
+	query := l.store.with(ctx).Where("taken_in < ?", l.State.Term)
 	if len(pausing) > 0 {
 		query = query.Where("paused_by NOT IN ?", pausing)
 	}
 	if err = query.Order("id").Limit(limit).Find(&rows).Error; err == nil && len(rows) > 0 {
-		err = s.with(ctx).Model(&models.Queued{}).Where("id IN ?", ids(rows)).Update("taken", true).Error
+		err = l.store.with(ctx).Model(&models.Queued{}).Where("id IN ?", ids(rows)).Update("taken_in", l.State.Term).Error
 	}
 	return rows, wrap("take queued keys", err)
 }
 
 // ReturnQueued makes the rows that were taken, and not finished, ready to take again.
-func (s *Store) ReturnQueued(ctx context.Context) error {
-	return wrap("return queued keys", s.with(ctx).Model(&models.Queued{}).Where("taken").Update("taken", false).Error)
+func (l *Lease) ReturnQueued(ctx context.Context) error {
+	return wrap("return queued keys", l.store.with(ctx).Model(&models.Queued{}).Where("taken_in = ?", l.State.Term).Update("taken_in", 0).Error)
 }
 
 // FinishQueued deletes rows whose keys are right.

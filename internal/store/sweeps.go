@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"slices"
+	"strings"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -17,8 +19,8 @@ func (s *Store) OweSweeps(ctx context.Context, sweeps ...models.Sweep) error {
 
 func owe(tx *gorm.DB, sweeps []models.Sweep) error {
 	for _, sweep := range sweeps {
-		sweep.Owed, sweep.Done = 1, 0
-		again := clause.Assignments(map[string]any{"owed": gorm.Expr("owed + 1"), "reason": sweep.Reason})
+		sweep.Owed, sweep.Done, sweep.Token = 1, 0, strings.ToLower(rand.Text()[:6])
+		again := clause.Assignments(map[string]any{"owed": gorm.Expr("owed + 1"), "reason": sweep.Reason, "token": sweep.Token})
 		if err := tx.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "name"}}, DoUpdates: again}).Create(&sweep).Error; err != nil {
 			return err
 		}
@@ -47,7 +49,7 @@ func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept func(*
 		for _, m := range catalog {
 			shapes = append(shapes, models.Shape{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
 			switch {
-			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Fingerprint == m.Fingerprint() }):
+			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Model == m.Name && o.Fingerprint == m.Fingerprint() }):
 			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Model == m.Name }):
 				sweeps = append(sweeps, models.SweepOf(m.Name, "the model has changed"))
 			case kept(m) || slices.ContainsFunc(old, func(o models.Shape) bool { return shares(o.Keyspace.Templates, m.Key) }):

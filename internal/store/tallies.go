@@ -33,10 +33,10 @@ func (s *Store) AddCounts(ctx context.Context, counts map[string]models.Counts) 
 	}))
 }
 
-// Counts sums each model's tallies of the last 24 hours.
-func (s *Store) Counts(ctx context.Context) (map[string]models.Counts, error) {
+// Counts sums each model's tallies of the last hours, this one included.
+func (s *Store) Counts(ctx context.Context, hours int64) (map[string]models.Counts, error) {
 	var rows []models.Tally
-	err := s.with(ctx).Model(&models.Tally{}).Where("hour > ?", hourOf(now())-24).Group("model").
+	err := s.with(ctx).Model(&models.Tally{}).Where("hour > ?", hourOf(now())-hours).Group("model").
 		Select("model, SUM(checked) AS checked, SUM(wrong) AS wrong, SUM(deletes) AS deletes, SUM(hits) AS hits").Scan(&rows).Error
 	counts := map[string]models.Counts{}
 	for _, row := range rows {
