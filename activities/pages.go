@@ -136,7 +136,7 @@ func (a *Activities) modelOf(task models.Task) (*models.Model, error) {
 
 // fits reports whether the page has room for more keys.
 func (p *pager) fits(keys []string) bool {
-	return len(keys) < p.size && (len(keys) == 0 || len(keys)*len(keys[0]) < 512<<10)
+	return len(keys) < p.size && (len(keys) == 0 || len(keys)*len(keys[0]) < 640<<10)
 }
 
 // offer makes the page. Keys beyond a payload's size are handled here and now.

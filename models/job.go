@@ -136,7 +136,7 @@ func (j Job) Work(phase string, batch Batch) PageWork {
 }
 
 // MaxPageKeys bounds a page.
-const MaxPageKeys = 25_000
+const MaxPageKeys = 50_000
 
 // Lanes is how many pages are handled at once, by as many workers as there are.
 func (t Task) Lanes() int { return min(max(t.RateLimit/MaxPageKeys, 1), 4) }

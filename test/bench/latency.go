@@ -76,9 +76,9 @@ func (b *bench) latency() {
 		}
 	}
 	// The keys are cached beforehand, so that the only SET is the one that publishes.
-	service := func(strategy, event string) func() delay {
+	service := func(strategy, event, temporal string) func() delay {
 		return func() delay {
-			u := b.unstale(model("orders:{id}", "strategy: "+strategy))
+			u := testenv.NewUnstale(b, b.binary, config(b.mysql.Address(), b.redis.Address(), b.temporal.Address()+temporal, model("orders:{id}", "strategy: "+strategy)))
 			if u.Start(); strategy == "upsert" {
 				u.Job("/v1/backfills", `{"model":"m"}`)
 			} else {
@@ -87,17 +87,17 @@ func (b *bench) latency() {
 			return b.live(db, "orders", event)
 		}
 	}
-	names := []string{"baseline, every 200 ms", "upsert", "baseline, every event", "invalidate"}
+	names := []string{"baseline, every 200 ms", "upsert", "baseline, every event", "invalidate", "the same, 1 workflow/s"}
 	samples := make([][]delay, len(names))
 	for range *runs {
-		for i, run := range []func() delay{direct(200 * time.Millisecond), service("upsert", "set"), direct(0), service("invalidate", "del")} {
+		for i, run := range []func() delay{direct(200 * time.Millisecond), service("upsert", "set", ""), direct(0), service("invalidate", "del", ""), service("invalidate", "del", ", workflows_per_second: 1")} {
 			testenv.Check(b, b.redis.Client.FlushAll(ctx).Err())
 			b.Scope(func() { samples[i] = append(samples[i], run()) })
 		}
 	}
 	fmt.Printf("\nlatency: commit to cache at %d commits a second, in ms\n%-23s %7s %7s %s\n", liveRate, "", "p50", "p99", "p99 / baseline's")
 	for i, name := range names {
-		fmt.Printf("%-23s %7.1f %7.1f %.2fx\n", name, median(samples[i], p50), median(samples[i], p99), median(samples[i], p99)/median(samples[i/2*2], p99))
+		fmt.Printf("%-23s %7.1f %7.1f %.2fx\n", name, median(samples[i], p50), median(samples[i], p99), median(samples[i], p99)/median(samples[min(i/2*2, 2)], p99))
 	}
 }
 
