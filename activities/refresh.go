@@ -72,6 +72,9 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 	switched, _ := a.Store.Board().Switches.Policy(k.Name, k.Source, nil)
 	o := options{ttl: cmp.Or(work.TTL, switched.TTL, k.TTL).Std(), onlyCached: k.Fill == "cached" && !fillAll, again: batch.Again}
 
+	if len(work.Targets) >= models.BulkKeys { // with fewer, hardly any share a slot
+		work.Targets = cache.BySlot(a.Cache, work.Targets, func(t models.Target) string { return t.Key })
+	}
 	var mu sync.Mutex
 	var total tally
 	var reached int

@@ -1,6 +1,8 @@
 package cache
 
 import (
+	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,6 +29,24 @@ func hashed(key string) string {
 }
 
 func slot(key string) uint16 { return crc16.Checksum([]byte(hashed(key)), xmodem) % slots }
+
+// BySlot brings together the items that one command to a Cluster can take, and mixes the shards.
+// Without a Cluster it returns them as they are.
+func BySlot[S ~[]E, E any](c *Cache, items S, key func(E) string) S {
+	if c.cluster == nil {
+		return items
+	}
+	places := make([]uint64, len(items))
+	for i, item := range items {
+		places[i] = uint64(bits.Reverse16(slot(key(item))))<<32 | uint64(i)
+	}
+	slices.Sort(places)
+	sorted := make(S, len(items))
+	for i, place := range places {
+		sorted[i] = items[uint32(place)]
+	}
+	return sorted
+}
 
 // slotTags holds, for each slot, the smallest number that hashes to it.
 var slotTags = sync.OnceValue(func() *[slots]string {
