@@ -105,11 +105,18 @@ func TestAJobCanBePausedKilledResumedAndCanceled(t *testing.T) {
 	path := "/v1/jobs/" + job.ID
 	w.eventually(func() error { return equal("begun", true, w.job("GET "+path, "").Progress.Keys > 0) })
 	require.True(t, w.job("POST "+path+"/pause", "").Paused)
-	time.Sleep(2500 * time.Millisecond) // the page in hand ends
-	paused := w.job("GET "+path, "").Progress
+	var paused models.Progress
+	keysAreStill := func() error {
+		return equal("the count of keys", [2]int{paused.Keys, paused.Keys}, [2]int{w.job("GET "+path, "").Progress.Keys, len(w.redis.Keys(ctx, "t:*").Val())})
+	}
+	w.eventually(func() error { // the page in hand ends
+		paused = w.job("GET "+path, "").Progress
+		time.Sleep(1500 * time.Millisecond)
+		return keysAreStill()
+	})
 	w.Kill()
 	w.Start()
-	require.Equal(t, paused.Keys, w.job("GET "+path, "").Progress.Keys)
+	w.eventually(keysAreStill)
 	require.Less(t, paused.Keys, rows)
 	w.redis.Del(ctx, "t:1")
 	w.job("POST "+path+"/resume", "")

@@ -177,7 +177,11 @@ func (j *Jobs) conclude(ctx context.Context, job models.Job, status models.JobSt
 
 // Pause pauses or resumes a job. The page that is being handled finishes first.
 func (j *Jobs) Pause(ctx context.Context, id string, paused bool) (models.Job, error) {
-	return j.steer(ctx, id, func() error { return j.Temporal.SignalWorkflow(ctx, id, "", models.PauseSignal, paused) })
+	job, err := j.steer(ctx, id, func() error { return j.Temporal.SignalWorkflow(ctx, id, "", models.PauseSignal, paused) })
+	if err == nil && job.Status == models.Running { // the signal is durable, even if no worker has seen it yet
+		job.Paused = paused
+	}
+	return job, err
 }
 
 // Cancel ends a job.

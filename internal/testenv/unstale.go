@@ -28,7 +28,9 @@ func Build(t T, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "unstale")
 	cmd := exec.Command("go", append(append([]string{"build", "-o", binary}, flags...), "./cmd/unstale")...)
-	cmd.Dir = Root()
+	if cmd.Dir = Root(); len(flags) == 0 { // as make builds it, from the packages that are compiled already
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("build unstale: %v\n%s", err, output)
 	}
