@@ -23,7 +23,7 @@ demo: build servers
 RACE := $(if $(filter 1 darwin,$(shell CGO_ENABLED= go env CGO_ENABLED GOOS)),-race)
 
 test: servers
-	$(if $(RACE),,@echo "There is no C compiler, so the tests run without the race detector." >&2)
+	$(if $(RACE),,@echo "The tests run without the race detector, which needs a C compiler." >&2)
 	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...
 
 # The whole suite on every server that unstale supports.
