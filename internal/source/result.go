@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/unstale/unstale/models"
 )
@@ -159,6 +160,11 @@ func (s *Source) run(ctx context.Context, query string, runs [][]any, row func(r
 		if err := rows.Err(); err != nil {
 			return nil, fmt.Errorf("query MySQL: %w", err)
 		}
+	}
+	// When its own timeout interrupts SLEEP or GET_LOCK, MySQL may give a wrong result and no error.
+	// That is always after the deadline, but can be before the context's timer has fired.
+	if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
+		return nil, fmt.Errorf("query MySQL: %w", context.DeadlineExceeded)
 	}
 	return r.columns, nil
 }
