@@ -14,6 +14,7 @@ import (
 
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
@@ -24,6 +25,7 @@ type Deps struct {
 	Catalog models.Catalog
 	Source  *source.Source
 	Cache   *cache.Cache
+	Owners  *ownership.Classifier
 	Store   *store.Store
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
@@ -63,7 +65,9 @@ type strategy interface {
 type options struct {
 	ttl        time.Duration
 	onlyCached bool
-	again      bool // see models.Batch
+	// sparing has a refresh fail with errNoRoom before it makes Redis evict keys.
+	sparing bool
+	again   bool // see models.Batch
 }
 
 const (

@@ -87,10 +87,15 @@ func (c *collections) fill(ctx context.Context, keys source.Keys, dirty map[stri
 		if err != nil {
 			return err
 		}
+		size := 0
 		for i := range changes {
 			if changes[i].Members = loaded[i]; !whole {
 				changes[i].Members, changes[i].Remove = split(loaded[i], dirty[changes[i].Key])
 			}
+			size += keyOverhead + memberSize*len(changes[i].Members)
+		}
+		if err := o.checkRoom(ctx, c.Cache, size); err != nil {
+			return err
 		}
 		results, err := c.Cache.PublishCollections(ctx, c.redisType, changes, o.ttl, c.Source.Limits().Members)
 		if err != nil {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 )
 
@@ -30,10 +32,9 @@ func (a *Activities) discard(ctx context.Context, work models.Work) error {
 	k := a.keepers[work.Model]
 	switch {
 	case work.Reach == models.Patterns:
-		prefix, matches := patternMatcher(work.Targets.Keys())
-		return a.discardMatches(ctx, k, prefix, matches)
+		return a.discardPatterns(ctx, work)
 	case work.Reach == models.Whole && k != nil:
-		return a.discardMatches(ctx, k, prefixOf(k.Model), func(key string) bool { return k.Fits(key) && !k.Doubtful(key) })
+		return a.discardModel(ctx, k)
 	case work.Reach == models.Keys:
 		return a.drop(ctx, k, work.Targets.Keys())
 	default:
@@ -47,7 +48,7 @@ func (a *Activities) drop(ctx context.Context, k *keeper, keys []string) error {
 	for chunk := range slices.Chunk(keys, rowStride) {
 		var err error
 		if k != nil && k.Strategy == models.Generation {
-			_, err = k.refresh(ctx, models.TargetsOf(chunk), options{ttl: k.TTL.Std()})
+			_, err = k.refresh(ctx, models.TargetsOf(chunk), options{ttl: k.TTL.Std(), onlyCached: true})
 		} else {
 			_, err = a.Cache.Delete(ctx, chunk)
 		}
@@ -61,15 +62,46 @@ func (a *Activities) drop(ctx context.Context, k *keeper, keys []string) error {
 	return nil
 }
 
-// discardMatches scans for keys and drops them. Claims go first: one that published between the
-// two scans is caught by the second.
-func (a *Activities) discardMatches(ctx context.Context, k *keeper, prefix string, matches func(string) bool) error {
-	err := a.scanAll(ctx, cache.SideGlob(prefix), func(sides []string) error { return a.voidClaims(ctx, sides, matches) })
+// discardPatterns drops the keys that match a change's patterns.
+func (a *Activities) discardPatterns(ctx context.Context, work models.Work) error {
+	prefix, matches := patternMatcher(work.Targets.Keys())
+	keyspaces := a.keyspaces(work.Model)
+	matching := func(keys []string) ([]string, error) {
+		answer, err := a.namedByChange(ctx, keyspaces, slices.DeleteFunc(keys, func(key string) bool { return !matches(key) }))
+		return answer.Owned, err
+	}
+	return a.discardScanned(ctx, a.keepers[work.Model], prefix, matching, func(claimed []string) error {
+		claimed, err := matching(claimed)
+		if err != nil {
+			return err
+		}
+		return a.Cache.VoidClaims(ctx, claimed)
+	})
+}
+
+// discardModel drops all that a model owns. The sweep that follows lists the keys in doubt.
+func (a *Activities) discardModel(ctx context.Context, k *keeper) error {
+	began := time.Now()
+	owned := func(keys []string) ([]string, error) {
+		answer, err := a.Owners.Classify(ctx, ownership.Question{Model: k.Model, Keys: keys, RowsSince: began})
+		return answer.Owned, err
+	}
+	return a.discardScanned(ctx, k, prefixOf(k.Model), owned, func(keys []string) error { return a.endLoads(ctx, k.Model, keys, began) })
+}
+
+// discardScanned scans for keys, and drops those that pick returns. First voidClaims gets the keys
+// that have side keys: a claim that publishes between the two scans is caught by the second.
+func (a *Activities) discardScanned(ctx context.Context, k *keeper, prefix string, pick func([]string) ([]string, error), voidClaims func([]string) error) error {
+	err := a.scanAll(ctx, cache.SideGlob(prefix), func(sides []string) error { return voidClaims(cache.SideKeyOwners(sides)) })
 	if err != nil {
 		return err
 	}
 	err = a.scanAll(ctx, cache.KeyGlob(prefix), func(keys []string) error {
-		return a.drop(ctx, k, slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, models.OwnPrefix) || !matches(key) }))
+		keys, err := pick(keys)
+		if err != nil {
+			return err
+		}
+		return a.drop(ctx, k, keys)
 	})
 	if err != nil {
 		return err
@@ -77,12 +109,22 @@ func (a *Activities) discardMatches(ctx context.Context, k *keeper, prefix strin
 	return a.Cache.BroadcastAll(ctx) // a process may hold a key that Redis no longer does
 }
 
-func (a *Activities) voidClaims(ctx context.Context, sides []string, matches func(string) bool) error {
-	_, err := a.Cache.Unlink(ctx, slices.DeleteFunc(sides, func(side string) bool {
-		key, isSide := cache.SideKeyOwner(side)
-		return !isSide || !matches(key)
-	}))
-	return err
+// endLoads voids the claims in the side keys of a model's keys, whose loads may have read old rows.
+// Other side keys stay: they show that unstale wrote their keys. So does a claim, and therefore its
+// key is deleted with it.
+func (a *Activities) endLoads(ctx context.Context, m *models.Model, keys []string, rowsSince time.Time) error {
+	loading, err := a.Cache.Loading(ctx, keys)
+	if err != nil {
+		return err
+	}
+	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: loading, RowsSince: rowsSince})
+	if err != nil {
+		return err
+	}
+	if _, err := a.Cache.Delete(ctx, answer.Owned); err != nil {
+		return err
+	}
+	return a.Cache.VoidClaims(ctx, answer.InDoubt)
 }
 
 func (a *Activities) scanAll(ctx context.Context, glob string, visit func([]string) error) error {

@@ -72,7 +72,7 @@ func (e *entries) fill(ctx context.Context, keys source.Keys, o options, t *tall
 
 	out, loaded := outbounds.Get().(*outbound), make([]bool, len(claims))
 	defer outbounds.Put(out)
-	out.reset(e.Cache, t, o.ttl)
+	out.reset(e.Cache, t, o)
 	t.right = slices.Grow(t.right, len(claims))
 	err = e.load(ctx, keys, func(i int, version, data []byte) error {
 		loaded[i] = true
@@ -95,9 +95,9 @@ func (e *entries) fill(ctx context.Context, keys source.Keys, o options, t *tall
 
 // outbound gathers entries for one round trip.
 type outbound struct {
-	cache  *cache.Cache
-	tally  *tally
-	ttl    time.Duration
+	cache *cache.Cache
+	tally *tally
+	options
 	keys   []string
 	ends   []int // of each value in buffer
 	buffer []byte
@@ -105,8 +105,8 @@ type outbound struct {
 
 var outbounds = sync.Pool{New: func() any { return new(outbound) }}
 
-func (o *outbound) reset(c *cache.Cache, t *tally, ttl time.Duration) {
-	*o = outbound{c, t, ttl, o.keys[:0], o.ends[:0], o.buffer[:0]}
+func (o *outbound) reset(c *cache.Cache, t *tally, settings options) {
+	*o = outbound{c, t, settings, o.keys[:0], o.ends[:0], o.buffer[:0]}
 }
 
 func (o *outbound) add(ctx context.Context, claim cache.Claim, version, data []byte) error {
@@ -118,6 +118,9 @@ func (o *outbound) add(ctx context.Context, claim cache.Claim, version, data []b
 }
 
 func (o *outbound) flush(ctx context.Context) error {
+	if err := o.checkRoom(ctx, o.cache, len(o.buffer)+keyOverhead*len(o.keys)); err != nil {
+		return err
+	}
 	values, start := make([][]byte, len(o.ends)), 0
 	for i, end := range o.ends {
 		values[i], start = o.buffer[start:end], end
@@ -126,7 +129,7 @@ func (o *outbound) flush(ctx context.Context) error {
 	for i, result := range results {
 		o.tally.count(o.keys[i], result)
 	}
-	o.reset(o.cache, o.tally, o.ttl)
+	o.reset(o.cache, o.tally, o.options)
 	return err
 }
 

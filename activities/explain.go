@@ -3,16 +3,58 @@ package activities
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 )
 
-// Explain sets a key beside MySQL. It changes nothing.
+// rowsAge is how old the reading of a whole table may be when an operator asks about a key.
+const rowsAge = 10 * time.Second
+
+// disowned returns those of a model's keys that are in Redis, and not known to be its own.
+func (a *Activities) disowned(ctx context.Context, m *models.Model, keys []string) (present, all []string, err error) {
+	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: time.Now().Add(-rowsAge)})
+	if err != nil {
+		return nil, nil, err
+	}
+	all = append(answer.InDoubt, answer.Foreign...)
+	present, err = a.Cache.Present(ctx, all)
+	return present, all, err
+}
+
+func notOwned(m *models.Model) string {
+	return "it fits " + m.Name + ", but no row names it and nothing else shows that it is that model's; if every such key is, add owns: all to the model"
+}
+
+// CheckOwned refuses a key that a job would have to leave alone.
+func (a *Activities) CheckOwned(ctx context.Context, keys []string) error {
+	for m, keys := range a.Catalog.ByModel(keys) {
+		present, _, err := a.disowned(ctx, m, keys)
+		if err != nil {
+			return err
+		}
+		if len(present) > 0 {
+			return models.Invalid(fmt.Sprintf("%.200q is left alone: %s", present[0], notOwned(m)))
+		}
+	}
+	return nil
+}
+
+// Explain sets a key beside MySQL. It changes nothing, and reads no key that is not a model's.
 func (a *Activities) Explain(ctx context.Context, key string) (models.Explanation, error) {
-	m := a.Catalog.Owner(key)
+	m := a.Catalog.Fitting(key)
 	if m == nil {
 		return models.Explanation{}, models.Invalid("no model names this key")
+	}
+	switch present, all, err := a.disowned(ctx, m, []string{key}); {
+	case err != nil:
+		return models.Explanation{}, err
+	case len(present) > 0:
+		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.InDoubt}, Model: m.Name, Note: "the key was not read: " + notOwned(m)}, nil
+	case len(all) > 0:
+		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.Absent}, Model: m.Name, Note: "no row names it"}, nil
 	}
 	k := a.keepers[m.Name]
 	// A stalled service is when this is needed most, so the wait for changes in flight is short.
@@ -28,6 +70,9 @@ func (a *Activities) Explain(ctx context.Context, key string) (models.Explanatio
 		return models.Explanation{}, err
 	}
 	f := findings[0]
+	if f.Verdict == models.NoRow {
+		note = "there is no such row; that is right if this value is how the application says so"
+	}
 	ttl, err := a.Cache.TTL(ctx, key)
 	return models.Explanation{Finding: f.Finding, Model: m.Name, Cached: f.cached, MySQL: f.truth, TTL: models.Duration(ttl), Note: cmp.Or(f.note, note)}, err
 }

@@ -57,10 +57,7 @@ func (d *Deps) unverified(ctx context.Context, keys []string) ([]finding, error)
 	return findings, err
 }
 
-// notFound are the values with which applications cache the lack of a row; "*" is go-zero's.
-var notFound = []string{"*", "null", "{}", "[]"}
-
-// examine finds orphans where a key names one row, and compares the fields that the model maps.
+// examine looks for the row where a key names one, and compares the fields that the model maps.
 func (v invalidate) examine(ctx context.Context, keys []string, full bool) ([]finding, error) {
 	findings, err := v.unverified(ctx, keys)
 	if err != nil {
@@ -101,13 +98,8 @@ func (v invalidate) examine(ctx context.Context, keys []string, full bool) ([]fi
 }
 
 func (v invalidate) judge(cached, row string) models.Verdict {
-	switch saysNone := slices.Contains(notFound, cached); {
-	case row == "" && saysNone:
-		return models.Fresh
-	case row == "":
-		return models.Orphaned
-	case saysNone && len(v.model.Compare) > 0:
-		return models.Stale
+	if row == "" {
+		return models.NoRow
 	}
 	verdict := models.Unverified
 	for field, column := range v.model.Compare {

@@ -11,6 +11,10 @@ import (
 // HandlePage does a job's work on a page of keys, no faster than its rate.
 func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (progress models.Progress, err error) {
 	defer heartbeat(ctx)()
+	progress.Keys = page.Batch.Len()
+	if page.Batch, progress.Refused, err = a.admit(ctx, page.Batch); err != nil || len(page.Batch.Work) == 0 {
+		return progress, err
+	}
 	// A sweep's cause may be a failover or DDL that this worker has not met yet.
 	if k := a.current(page.Batch.Work[0].Model); page.Kind == models.SweepJob && k != nil && k.Fills() {
 		if _, err := a.Source.Locate(ctx); err != nil {
@@ -23,7 +27,6 @@ func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (prog
 	} else {
 		err = paced(ctx, page, func(work models.Work) error { return a.handle(ctx, page, work, &progress) })
 	}
-	progress.Keys = page.Batch.Len()
 	return progress, refusal(err)
 }
 
@@ -48,6 +51,7 @@ func paced(ctx context.Context, page models.PageWork, do func(models.Work) error
 func (a *Activities) handle(ctx context.Context, page models.PageWork, work models.Work, progress *models.Progress) (err error) {
 	k, keys := a.current(work.Model), work.Targets.Keys()
 	known := k != nil && k.Fingerprint() == work.Fingerprint
+	batch := models.Batch{Work: []models.Work{work}, Again: true}
 	var outcome models.Outcome
 	switch {
 	case work.Reach == models.Whole:
@@ -64,11 +68,14 @@ func (a *Activities) handle(ctx context.Context, page models.PageWork, work mode
 		outcome, err = a.sweep(ctx, k, keys, progress)
 	case page.Kind == models.RecomputeJob && page.Phase == mysqlPhase && known: // the others have just been done
 		if keys, err = a.Cache.Absent(ctx, keys); err == nil {
-			outcome, err = a.apply(ctx, batchOf(k.Model, keys), false)
+			outcome, err = a.apply(ctx, sparingly(batchOf(k.Model, keys)), false)
 		}
+	case page.Kind == models.BackfillJob:
+		outcome, err = a.backfill(ctx, batch, page.Evict)
+	case page.Phase == keysPhase || page.Phase == lettersPhase: // a few keys, each of them asked for
+		outcome, err = a.apply(ctx, batch, page.Kind == models.RetryJob)
 	default:
-		fillAll := page.Kind == models.BackfillJob || page.Kind == models.RetryJob
-		outcome, err = a.apply(ctx, models.Batch{Work: []models.Work{work}, Again: true}, fillAll)
+		outcome, err = a.apply(ctx, sparingly(batch), false)
 	}
 	progress.Outcome.Add(outcome)
 	return err

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
@@ -48,7 +49,8 @@ type pager struct {
 	model *models.Model // nil for a job that spans models
 	size  int
 	cursor
-	page models.Page
+	page    models.Page
+	inDoubt []string // the keys that the search for this page has left alone
 }
 
 func phasesOf(job models.Job, m *models.Model) (phases []string) {
@@ -58,6 +60,8 @@ func phasesOf(job models.Job, m *models.Model) (phases []string) {
 	case job.Kind == models.RetryJob:
 		return []string{lettersPhase}
 	case len(task.Keys) > 0:
+		return []string{keysPhase}
+	case job.Kind == models.BackfillJob && task.DryRun: // it only estimates, which was done before it began
 		return []string{keysPhase}
 	case job.Kind == models.BackfillJob:
 		return []string{mysqlPhase}
@@ -86,7 +90,7 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 	} else if err := json.Unmarshal(run.Cursor, &p.cursor); err != nil {
 		return page, err
 	}
-	if p.model, err = a.modelOf(p.task); err != nil {
+	if p.model, err = a.modelOf(ctx, p.task); err != nil {
 		return page, err
 	}
 	if err := a.Store.SaveProgress(ctx, run.Job); err != nil {
@@ -101,6 +105,7 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 	if err != nil {
 		return page, err
 	}
+	p.page.Progress.InDoubt = len(p.inDoubt)
 	share := min(float64(p.Count)/float64(max(p.Total, 1)), 0.99)
 	p.page.Progress.Percent = float64(int(1000*(float64(p.Phase)+share)/float64(len(phases)))) / 10
 	if done {
@@ -119,10 +124,10 @@ func refusal(err error) error {
 	return err
 }
 
-func (a *Activities) modelOf(task models.Task) (*models.Model, error) {
+func (a *Activities) modelOf(ctx context.Context, task models.Task) (*models.Model, error) {
 	switch _, running := a.Store.Board().Fingerprints[task.Model]; {
 	case task.Retired != nil:
-		return task.Retired.Retired(task.Model)
+		return a.retiredModel(ctx, task)
 	case task.Model == "":
 		return nil, nil
 	case a.current(task.Model) != nil:
@@ -198,20 +203,36 @@ func (p *pager) scan(ctx context.Context, glob string, visit func([]string) (mor
 
 func (p *pager) fromSides(ctx context.Context) (bool, error) {
 	return p.scan(ctx, cache.SideGlob(prefixOf(p.model)), func(sides []string) (bool, error) {
-		return true, p.voidClaims(ctx, sides, p.model.Fits)
+		return true, p.endLoads(ctx, p.model, p.withoutSuccessors(cache.SideKeyOwners(sides)), p.job.CreatedAt)
 	})
+}
+
+// withoutSuccessors drops, from the keys of a retired template, those that a current one names.
+func (p *pager) withoutSuccessors(keys []string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool { return p.task.Retired != nil && p.Catalog.Fitting(key) != nil })
+}
+
+// owned returns those of keys that are a model's, and counts those in doubt.
+func (p *pager) owned(ctx context.Context, m *models.Model, keys []string) ([]string, error) {
+	answer, err := p.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: p.job.CreatedAt})
+	if err != nil {
+		return nil, err
+	}
+	present, err := p.Cache.Present(ctx, answer.InDoubt)
+	p.inDoubt = append(p.inDoubt, present...)
+	return answer.Owned, err
 }
 
 func (p *pager) fromRedis(ctx context.Context) (bool, error) {
 	var keys []string
 	done, err := p.scan(ctx, cache.KeyGlob(prefixOf(p.model)), func(found []string) (bool, error) {
-		found, err := p.owned(ctx, p.model, found)
-		if p.task.Retired != nil { // a template that took this one's place may name some of them
-			found = slices.DeleteFunc(found, func(key string) bool { return p.Catalog.Owner(key) != nil })
-		}
+		found, err := p.owned(ctx, p.model, p.withoutSuccessors(found))
 		keys = append(keys, found...)
-		return p.fits(keys), err
+		return p.fits(keys) && p.fits(p.inDoubt), err
 	})
+	if err == nil && p.job.Kind == models.SweepJob {
+		err = p.Store.AddDoubts(ctx, p.job, p.inDoubt)
+	}
 	if err == nil && done {
 		err = p.Cache.BroadcastAll(ctx) // a process may hold a key that Redis no longer does
 	}
@@ -235,7 +256,7 @@ func (p *pager) fromMySQL(ctx context.Context) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		keys = append(keys, found...)
+		keys = append(keys, slices.DeleteFunc(found, p.model.Excepts)...)
 	}
 	p.Count += int64(len(keys))
 	return p.Walk.Done, p.offer(ctx, batchOf(p.model, keys))
@@ -244,10 +265,12 @@ func (p *pager) fromMySQL(ctx context.Context) (bool, error) {
 func (p *pager) fromTask(ctx context.Context) (bool, error) {
 	dirty, rest := models.Dirty{}, p.task.Keys[p.Count:]
 	rest = rest[:min(len(rest), p.size)]
-	for _, key := range rest {
-		if m := p.Catalog.Owner(key); m != nil {
-			dirty.In(models.Scope{Model: m.Name}).Add(key, "")
+	for m, keys := range p.Catalog.ByModel(rest) {
+		owned, err := p.owned(ctx, m, keys)
+		if err != nil {
+			return false, err
 		}
+		dirty.In(models.Scope{Model: m.Name}).AddTargets(models.TargetsOf(owned))
 	}
 	p.Count, p.Total = p.Count+int64(len(rest)), int64(len(p.task.Keys))
 	return p.Count == p.Total, p.offer(ctx, p.Catalog.Batch(dirty, models.Origin{}))

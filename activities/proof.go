@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 )
 
@@ -41,7 +42,7 @@ func (r *recentKeys) take() (keys []string) {
 	return keys
 }
 
-// Prover samples cached keys, compares them with MySQL and repairs those that differ.
+// Prover samples cached keys, and compares them with MySQL.
 type Prover struct {
 	*Activities
 	cursor cache.Cursor
@@ -81,9 +82,13 @@ func (p *Prover) Prove(ctx context.Context, n int) error {
 	return nil
 }
 
+// provable returns the keeper of a key that can be compared with MySQL now, or nil.
 func (p *Prover) provable(key string) *keeper {
-	m := p.Catalog.Owner(key)
-	if m == nil || m.Doubtful(key) {
+	m := p.Catalog.Fitting(key)
+	if m == nil {
+		return nil
+	}
+	if t, _, _ := m.Template(key); !m.Fills() && (len(m.Compare) == 0 || !t.Searchable()) {
 		return nil
 	}
 	board := p.Store.Board()
@@ -95,7 +100,11 @@ func (p *Prover) provable(key string) *keeper {
 }
 
 func (p *Prover) prove(ctx context.Context, k *keeper, keys []string) error {
-	findings, err := p.verify(ctx, k, keys, false)
+	answer, err := p.Owners.Classify(ctx, ownership.Question{Model: k.Model, Keys: keys})
+	if err != nil {
+		return err
+	}
+	findings, err := p.verify(ctx, k, answer.Owned, false)
 	if _, owed := p.Store.Board().Sweep(k.Name); err != nil || owed {
 		return err
 	}
@@ -108,9 +117,29 @@ func (p *Prover) prove(ctx context.Context, k *keeper, keys []string) error {
 	})
 	counts.Wrong = int64(len(findings))
 	p.Metrics.Count(k.Name, counts)
-	for _, f := range findings {
-		p.Log.Warn("a sampled key differed from MySQL, and is being repaired", "model", k.Name, "key", f.Key, "verdict", f.Verdict)
+	return p.repairSampled(ctx, k, findings)
+}
+
+// repairSampled repairs wrong keys that unstale wrote, and those of the application's that compare
+// has shown to be stale. It only reports any other.
+func (p *Prover) repairSampled(ctx context.Context, k *keeper, wrong []finding) error {
+	var keys []string
+	for _, f := range wrong {
+		keys = append(keys, f.Key)
 	}
-	_, err = p.repair(ctx, k, findings)
+	contents, err := p.Cache.Inspect(ctx, keys)
+	if err != nil {
+		return err
+	}
+	var repairable []finding
+	for i, f := range wrong {
+		if k.Fills() && (f.Verdict == models.Foreign || contents[i] != cache.Written) {
+			p.Log.Warn("a sampled key holds a value that unstale did not write, and is left alone", "model", k.Name, "key", f.Key, "verdict", f.Verdict)
+			continue
+		}
+		p.Log.Warn("a sampled key differed from MySQL, and is being repaired", "model", k.Name, "key", f.Key, "verdict", f.Verdict)
+		repairable = append(repairable, f)
+	}
+	_, err = p.repair(ctx, k, repairable)
 	return err
 }

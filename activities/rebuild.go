@@ -75,6 +75,7 @@ func (r *rebuild) spellings(ctx context.Context, keys []string) (map[string]bool
 		}
 		maps.Copy(found, spelled)
 	}
+	maps.DeleteFunc(found, func(key string, _ bool) bool { return r.model.Excepts(key) })
 	return found, nil
 }
 

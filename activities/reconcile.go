@@ -7,9 +7,10 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// reconcile reports how a page of one model's keys differs from MySQL, and repairs it.
+// reconcile reports how a page of one model's keys differs from MySQL, and repairs it. An
+// application's key that has no row is not drift, but is deleted: its row may have gone unseen.
 func (a *Activities) reconcile(ctx context.Context, page models.PageWork, progress *models.Progress) error {
-	m, err := a.modelOf(models.Task{Model: page.Batch.Work[0].Model})
+	m, err := a.modelOf(ctx, models.Task{Model: page.Batch.Work[0].Model})
 	if err != nil {
 		return err
 	}
@@ -31,7 +32,9 @@ func (a *Activities) reconcile(ctx context.Context, page models.PageWork, progre
 }
 
 func (a *Activities) findWrong(ctx context.Context, k *keeper, page models.PageWork) (findings []finding, err error) {
-	fine := func(f finding) bool { return !f.Verdict.Wrong() && f.Verdict != models.Unverified }
+	fine := func(f finding) bool {
+		return !f.Verdict.Wrong() && f.Verdict != models.Unverified && f.Verdict != models.NoRow
+	}
 	err = paced(ctx, page, func(work models.Work) error {
 		found, err := a.examineAll(ctx, k, work.Targets.Keys(), false)
 		findings = append(findings, slices.DeleteFunc(found, fine)...)
@@ -69,7 +72,8 @@ func (a *Activities) findMissing(ctx context.Context, k *keeper, page models.Pag
 }
 
 func (a *Activities) report(k *keeper, f finding, progress *models.Progress) {
-	if progress.Report(f.Finding); f.Verdict != models.Unverified {
+	progress.Report(f.Finding)
+	if f.Verdict != models.Unverified && f.Verdict != models.NoRow {
 		a.Metrics.Drift.WithLabelValues(k.Name, string(f.Verdict)).Inc()
 	}
 }

@@ -22,7 +22,12 @@ const alertAttempts = 5
 // one are deleted, recorded as dead letters, and counted in the outcome.
 func (a *Activities) Refresh(ctx context.Context, batch models.Batch) (models.Outcome, error) {
 	defer heartbeat(ctx)()
-	outcome, err := a.apply(ctx, batch, false)
+	batch, refused, err := a.admit(ctx, batch)
+	var outcome models.Outcome
+	if err == nil {
+		outcome, err = a.apply(ctx, batch, false)
+	}
+	outcome.Refused = refused
 	if info := infoOf(ctx); err != nil && ctx.Err() == nil {
 		a.Metrics.Retries.Inc()
 		if attempts := info.Attempt + 1; attempts >= alertAttempts { // the local attempt came first
@@ -70,7 +75,12 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 		return models.Outcome{Deleted: len(work.Targets)}, a.discard(ctx, work)
 	}
 	switched, _ := a.Store.Board().Switches.Policy(k.Name, k.Source, nil)
-	o := options{ttl: cmp.Or(work.TTL, switched.TTL, k.TTL).Std(), onlyCached: k.Fill == "cached" && !fillAll, again: batch.Again}
+	o := options{ttl: cmp.Or(work.TTL, switched.TTL, k.TTL).Std(), again: batch.Again}
+	o.onlyCached = k.Fill == "cached" && !fillAll || work.Size == models.Bulk
+	refresh := a.refreshPart
+	if work.Size == models.Large && !o.onlyCached && k.Strategy != models.Invalidate {
+		refresh = a.refreshSparingly
+	}
 
 	if len(work.Targets) >= models.BulkKeys { // with fewer, hardly any share a slot
 		work.Targets = cache.BySlot(a.Cache, work.Targets, func(t models.Target) string { return t.Key })
@@ -79,10 +89,11 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 	var total tally
 	var reached int
 	err := k.inStrides(ctx, len(work.Targets), func(from, to int) error {
-		t, err := a.refreshPart(ctx, k, work.Targets[from:to], o)
+		t, err := refresh(ctx, k, work.Targets[from:to], o)
 		if a.Store.Board().DeadLetters[k.Name] == 0 {
 			t.right = nil // there is none for them to close
 		}
+		t.skipped = nil
 		mu.Lock()
 		defer mu.Unlock()
 		total.add(t)
@@ -128,7 +139,7 @@ func (k *keeper) deal(ctx context.Context, group *errgroup.Group, n int, do func
 }
 
 func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.Targets, o options) (total tally, err error) {
-	err = narrow(a.Source, targets, func(part models.Targets) error {
+	err = source.Bisect(a.Source, targets, func(part models.Targets) error {
 		t, err := k.refresh(ctx, total.without(part), o)
 		if err != nil { // the rest is tried again, but a foreign value is gone by now, and would not be noticed twice
 			t = tally{Outcome: models.Outcome{DeadLetters: t.DeadLetters, Cause: t.Cause}, failed: t.failed}
@@ -152,37 +163,13 @@ func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.
 	return total, a.Cache.Broadcast(ctx, append(targets.Keys(), total.also...))
 }
 
-// narrow runs do on items. After a permanent fault it runs it on halves, until it has found those
-// at fault, and hands them to giveUp. It returns any passing fault.
-func narrow[S ~[]E, E any](src *source.Source, items S, do func(S) error, giveUp func(S, error) error) error {
-	var try func(S, error) error
-	try = func(items S, err error) error {
-		switch {
-		case !source.Permanent(err):
-			return err
-		case len(items) == 1 || source.BreaksModel(err):
-			return giveUp(items, err)
-		}
-		left, right := items[:len(items)/2], items[len(items)/2:]
-		if err := try(left, do(left)); err != nil {
-			return err
-		}
-		return try(right, do(right))
-	}
-	err := do(items)
-	if source.BreaksModel(err) { // the schema may have changed since it was read
-		src.Forget()
-		err = do(items)
-	}
-	return try(items, err)
-}
-
-// A tally is an outcome, with the keys that dead letters care about.
+// A tally is an outcome, with some of the keys behind its counts.
 type tally struct {
 	models.Outcome
-	right  []string
-	also   []string // keys that were written besides the targets
-	failed []models.DeadLetter
+	right   []string
+	skipped []string
+	also    []string // keys that were written besides the targets
+	failed  []models.DeadLetter
 }
 
 const foreignCause = "the key held a value that unstale did not write, which was deleted; if the application writes this key itself, the model wants strategy: invalidate"
@@ -196,6 +183,7 @@ func (t *tally) count(key string, result cache.Result) {
 		t.Superseded++
 	case cache.Skipped:
 		t.Skipped++
+		t.skipped = append(t.skipped, key)
 	case cache.Foreign:
 		t.fail(key, foreignCause)
 	}
@@ -218,6 +206,7 @@ func (t *tally) without(targets models.Targets) models.Targets {
 
 func (t *tally) add(other tally) {
 	t.Add(other.Outcome)
+	t.skipped = append(t.skipped, other.skipped...)
 	t.right, t.also, t.failed = append(t.right, other.right...), append(t.also, other.also...), append(t.failed, other.failed...)
 }
 

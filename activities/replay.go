@@ -27,7 +27,7 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 	reader := binlog.Reader{Source: p.Source, Catalog: p.Catalog, Policy: replayPolicy(replay, p.Store.Board().Switches)}
 	dirty, start, done := models.Dirty{}, time.Now(), p.Log.File != "" && p.Log.Compare(replay.End) >= 0
 	gather := func(seen binlog.Mark) (batch models.Batch, err error) {
-		if _, err = p.Source.AwaitVisible(ctx, seen.Position().GTIDs); err == nil {
+		if err = p.Source.AwaitVisible(ctx, seen.Position().GTIDs); err == nil {
 			err = p.Source.Resolve(ctx, p.Catalog, dirty)
 		}
 		batch, dirty = p.Catalog.Batch(dirty, models.Origin{}), models.Dirty{}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/models"
 )
 
@@ -29,7 +30,7 @@ func (a *Activities) examineAll(ctx context.Context, k *keeper, keys []string, f
 		all = append(all, findings...)
 	}
 	err = k.inStrides(ctx, len(keys), func(from, to int) error {
-		return narrow(a.Source, keys[from:to], func(part []string) error {
+		return source.Bisect(a.Source, keys[from:to], func(part []string) error {
 			findings, err := k.examine(ctx, part, full)
 			if err == nil {
 				keep(findings...)
@@ -96,7 +97,7 @@ func (a *Activities) repair(ctx context.Context, k *keeper, findings []finding) 
 	if err := a.drop(ctx, k, drop); err != nil {
 		return models.Outcome{}, err
 	}
-	outcome, err := a.apply(ctx, batchOf(k.Model, refill), false)
+	outcome, err := a.apply(ctx, sparingly(batchOf(k.Model, refill)), false)
 	outcome.Deleted += len(drop)
 	return outcome, err
 }

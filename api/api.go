@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -16,9 +15,6 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 	"github.com/gin-gonic/gin"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/jobs"
@@ -34,9 +30,11 @@ type Reader interface {
 	Sync(ctx context.Context, model string) error
 }
 
-// Explainer sets a key beside MySQL.
-type Explainer interface {
+// Inspector answers questions about keys, and changes none.
+type Inspector interface {
 	Explain(ctx context.Context, key string) (models.Explanation, error)
+	CheckOwned(ctx context.Context, keys []string) error
+	EstimateBackfill(ctx context.Context, model string) (models.MemoryEstimate, error)
 }
 
 // Server is what the handlers work with.
@@ -45,7 +43,8 @@ type Server struct {
 	Version          string
 	Catalog          models.Catalog
 	Reader           Reader
-	Explainer        Explainer
+	Inspector        Inspector
+	Doubts           DoubtSettler
 	Intake           Intake
 	Inboxes          []string
 	NoBinlog         bool
@@ -82,7 +81,7 @@ func (s *Server) Probes() *gin.Engine {
 func (s *Server) Handler() *gin.Engine {
 	router := s.Probes()
 	consoleRoutes(router)
-	router.Use(readAsJSON)
+	router.Use(readAsJSON, limitValues)
 	settings := huma.DefaultConfig("unstale", s.Version)
 	settings.Info.Description = "Keeps Redis caches consistent with MySQL. Errors are RFC 9457 problems."
 	settings.CreateHooks, settings.DocsPath, settings.SchemasPath = nil, "", "" // no $schema fields, and no page from a CDN
@@ -92,6 +91,7 @@ func (s *Server) Handler() *gin.Engine {
 	s.statusRoutes(r)
 	s.jobRoutes(r)
 	s.letterRoutes(r)
+	s.doubtRoutes(r)
 	s.switchRoutes(r)
 	s.changeRoutes(router, r)
 	return router
@@ -141,17 +141,6 @@ func (s *Server) authorize(c *gin.Context) {
 	case c.Request.Method != http.MethodGet && path != syncPath:
 		abort(c, http.StatusForbidden, "this token can only read; use api.token")
 	}
-}
-
-// readAsJSON takes a body as curl -d and PowerShell send it: under any content type, and with or
-// without a byte order mark.
-func readAsJSON(c *gin.Context) {
-	c.Request = c.Request.Clone(c.Request.Context()) // net/http must keep the original, to know if its body was read
-	c.Request.Header.Set("Content-Type", "application/json")
-	c.Request.Body = struct {
-		io.Reader
-		io.Closer
-	}{transform.NewReader(c.Request.Body, unicode.BOMOverride(encoding.Nop.NewDecoder())), c.Request.Body}
 }
 
 // model finds a model by its name, in any case.

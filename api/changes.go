@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 	"reflect"
 	"strconv"
@@ -48,12 +47,8 @@ func (s *Server) changeRoutes(router *gin.Engine, r routes) {
 }
 
 func (s *Server) takeChanges(c *gin.Context) {
-	body, err := io.ReadAll(http.MaxBytesReader(c.Writer, c.Request.Body, envelope.MaxBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		abort(c, http.StatusRequestEntityTooLarge, "the changes are larger than 4 MiB; send fewer at once")
-		return
-	} else if err != nil {
-		abort(c, http.StatusBadRequest, "read the body: "+err.Error())
+	body, ok := readBody(c, envelope.MaxBytes)
+	if !ok {
 		return
 	}
 	ctx, cancel := context.WithTimeout(c.Request.Context(), requestTimeout)

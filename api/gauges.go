@@ -50,6 +50,7 @@ func (g Gauges) Collect(out chan<- prometheus.Metric) {
 		gauge("dead_letters", "Open dead letters.", float64(board.DeadLetters[m.Name]), labels)
 		gauge("paused", "1 if a switch pauses some or all of the model's changes.", flag(paused), labels)
 		gauge("parked_keys", "Keys that a pause is holding.", float64(board.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name })), labels)
+		gauge("keys_in_doubt", "Keys that a sweep has left, because they may be other data.", float64(board.Doubts[m.Name]), labels)
 		gauge("sweep_owed", "1 if the model is owed a sweep.", flag(owed), labels)
 	}
 }

@@ -1,11 +1,14 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/unstale/unstale/internal/jobs"
 	"github.com/unstale/unstale/internal/store"
@@ -28,6 +31,13 @@ type JobOptions struct {
 type ModelRequest struct {
 	Model string `json:"model"`
 	JobOptions
+}
+
+// BackfillRequest asks for every row of a model to be cached.
+type BackfillRequest struct {
+	ModelRequest
+	Evict  bool `json:"evict,omitempty" doc:"Go on when Redis is full, and let it evict other keys"`
+	DryRun bool `json:"dry_run,omitempty" doc:"Only estimate the memory"`
 }
 
 // ReconcileRequest asks for a reconciliation.
@@ -123,7 +133,28 @@ func (s *Server) planModel(_ context.Context, r ModelRequest) (models.Task, erro
 	return task, err
 }
 
-func (s *Server) planBackfill(ctx context.Context, r ModelRequest) (models.Task, error) {
+// estimateTimeout bounds a backfill's estimate, which loads a few keys.
+const estimateTimeout = 10 * time.Second
+
+func (s *Server) planBackfill(ctx context.Context, r BackfillRequest) (models.Task, error) {
+	task, err := s.planLoads(ctx, r.ModelRequest)
+	if err != nil {
+		return task, err
+	}
+	task.Evict, task.DryRun = r.Evict, r.DryRun
+	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
+	defer cancel()
+	estimate, err := s.Inspector.EstimateBackfill(ctx, task.Model)
+	if err == nil {
+		task.Memory = &estimate
+	} else if r.DryRun { // the backfill itself is safe without it
+		return task, fmt.Errorf("estimate the memory: %w", err)
+	}
+	return task, nil
+}
+
+// planLoads is planModel, for a job that loads values.
+func (s *Server) planLoads(ctx context.Context, r ModelRequest) (models.Task, error) {
 	task, err := s.planModel(ctx, r)
 	if m := s.Catalog.Named(task.Model); err == nil && !m.Fills() {
 		err = invalid("%s has strategy %s, so unstale has no values to load; purge it, and the application will fill it", m.Name, m.Strategy)
@@ -138,7 +169,7 @@ func (s *Server) planReconcile(ctx context.Context, r ReconcileRequest) (models.
 }
 
 func (s *Server) planRecompute(ctx context.Context, r RecomputeRequest) (models.Task, error) {
-	task, err := s.planBackfill(ctx, r.ModelRequest)
+	task, err := s.planLoads(ctx, r.ModelRequest)
 	if err != nil {
 		return task, err
 	}
@@ -148,18 +179,26 @@ func (s *Server) planRecompute(ctx context.Context, r RecomputeRequest) (models.
 		}
 	}
 	task.Keys = r.Keys
-	return task, checkSize(r.Keys)
+	return task, s.checkKeys(ctx, r.Keys)
+}
+
+// checkKeys refuses keys that are not their models' own.
+func (s *Server) checkKeys(ctx context.Context, keys []string) error {
+	if err := checkSize("keys", keys); err != nil {
+		return err
+	}
+	return s.Inspector.CheckOwned(ctx, keys)
 }
 
 // checkSize keeps a job's input small: Temporal stores it with each of its steps.
-func checkSize(keys []string) error {
-	if size := len(strings.Join(keys, "")); size > 128<<10 {
-		return invalid("the keys come to %d bytes; send at most 128 KiB at a time", size)
+func checkSize(what string, texts []string) error {
+	if size := len(strings.Join(texts, "")); size > 128<<10 {
+		return invalid("the %s come to %d bytes; send at most 128 KiB at a time", what, size)
 	}
 	return nil
 }
 
-func (s *Server) planRepair(_ context.Context, r RepairRequest) (models.Task, error) {
+func (s *Server) planRepair(ctx context.Context, r RepairRequest) (models.Task, error) {
 	task := r.task()
 	if task.Keys = r.Keys; r.Key != "" {
 		task.Keys = append(task.Keys, r.Key)
@@ -172,7 +211,7 @@ func (s *Server) planRepair(_ context.Context, r RepairRequest) (models.Task, er
 			return task, err
 		}
 	}
-	return task, checkSize(task.Keys)
+	return task, s.checkKeys(ctx, task.Keys)
 }
 
 func (s *Server) planReplay(ctx context.Context, r ReplayRequest) (models.Task, error) {
@@ -181,7 +220,7 @@ func (s *Server) planReplay(ctx context.Context, r ReplayRequest) (models.Task, 
 	}
 	task := r.task()
 	span, err := r.span()
-	if err != nil {
+	if err = cmp.Or(err, checkSize("tables and tenants", slices.Concat(r.Tables, r.Tenants))); err != nil {
 		return task, err
 	}
 	selectors := []models.Selector{}

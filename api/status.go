@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,11 +66,13 @@ type ModelStatus struct {
 	Table    string          `json:"table"`
 	Keys     []string        `json:"keys"`
 	Freshness
-	WaitingFor  string `json:"waiting_for,omitempty"`
-	Paused      bool   `json:"paused" doc:"A switch pauses some or all of its changes"`
-	ParkedKeys  int    `json:"parked_keys,omitempty" doc:"Those that a pause is holding"`
-	SweepOwed   string `json:"sweep_owed,omitempty" doc:"Why"`
-	DeadLetters int    `json:"dead_letters"`
+	WaitingFor  string   `json:"waiting_for,omitempty"`
+	Paused      bool     `json:"paused" doc:"A switch pauses some or all of its changes"`
+	ParkedKeys  int      `json:"parked_keys,omitempty" doc:"Those that a pause is holding"`
+	SweepOwed   string   `json:"sweep_owed,omitempty" doc:"Why"`
+	DeadLetters int      `json:"dead_letters"`
+	KeysInDoubt int      `json:"keys_in_doubt,omitempty" doc:"Those that a sweep left, because they may be other data; the model is not fresh meanwhile"`
+	InDoubt     []string `json:"in_doubt,omitempty" doc:"The first of them"`
 	models.Counts
 	Consistency    *float64 `json:"consistency" doc:"The share of sampled keys that equalled MySQL"`
 	DeleteHitShare *float64 `json:"delete_hit_share" doc:"The share of deletes that found their key"`
@@ -146,6 +149,7 @@ func (s *Server) Status(ctx context.Context) Status {
 	}
 	for _, m := range s.Catalog {
 		model := modelStatus(m, report.Model(m.Name), board, counts[m.Name])
+		s.addDoubts(ctx, &model)
 		status.Models, status.DeadLetters = append(status.Models, model), status.DeadLetters+model.DeadLetters
 		status.Problems = append(status.Problems, model.problems(m, lately[m.Name])...)
 	}
@@ -156,7 +160,7 @@ func (s *Server) Status(ctx context.Context) Status {
 func modelStatus(m *models.Model, progress models.Behind, board *store.Board, counts models.Counts) ModelStatus {
 	status := ModelStatus{
 		Name: m.Name, Strategy: m.Strategy, Table: m.Source.String(), Keys: m.Key, Freshness: freshnessAt(progress.FreshAt),
-		WaitingFor: progress.Reason, DeadLetters: board.DeadLetters[m.Name], Counts: counts,
+		WaitingFor: progress.Reason, DeadLetters: board.DeadLetters[m.Name], KeysInDoubt: board.Doubts[m.Name], Counts: counts,
 		ParkedKeys: board.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name }),
 	}
 	_, status.Paused = board.Switches.Pausing(m)
@@ -181,11 +185,14 @@ func (s ModelStatus) problems(m *models.Model, lately models.Counts) (problems [
 	if s.DeadLetters > 0 {
 		add("%s", english.Plural(s.DeadLetters, "open dead letter", ""))
 	}
+	if s.KeysInDoubt > 0 {
+		add("%s", s.doubtProblem())
+	}
 	if s.ParkedKeys > 0 && s.Paused {
 		add("paused, with %d keys waiting", s.ParkedKeys)
-	} else if s.WaitingFor != "" && s.FreshAt.IsZero() {
+	} else if s.WaitingFor != "" && s.FreshAt.IsZero() && s.KeysInDoubt == 0 {
 		add("its keys may be of any age, waiting for %s", s.WaitingFor)
-	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && age > lagLimit+2*m.MinInterval.Std() {
+	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && !s.FreshAt.IsZero() && age > lagLimit+2*m.MinInterval.Std() {
 		add("%s behind, waiting for %s", age.Truncate(time.Second), s.WaitingFor)
 	}
 	if s.replicasBehind {
@@ -234,7 +241,7 @@ func (s *Server) explain(ctx context.Context, in *struct {
 	if err != nil {
 		return e, err
 	}
-	if e.Explanation, err = s.Explainer.Explain(ctx, in.Key); err != nil {
+	if e.Explanation, err = s.Inspector.Explain(ctx, in.Key); err != nil {
 		return e, err
 	}
 	_, e.Paused = s.Store.Board().Switches.Pausing(m)
@@ -244,11 +251,14 @@ func (s *Server) explain(ctx context.Context, in *struct {
 }
 
 func (s *Server) owner(key string) (*models.Model, error) {
-	if m := s.Catalog.Owner(key); m != nil {
+	if m := s.Catalog.Fitting(key); m != nil {
 		return m, nil
 	}
 	var templates []string
 	for _, m := range s.Catalog {
+		if m.Excepts(key) && slices.ContainsFunc(m.Keys, func(t *models.Template) bool { return t.Fits(key) }) {
+			return nil, invalid("%.200q is no model's: %s leaves it out", key, m.Path("except"))
+		}
 		templates = append(templates, m.Key...)
 	}
 	return nil, invalid("no model names the key %.200q; the nearest template is %q", key, models.Nearest(key, templates))

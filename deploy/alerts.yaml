@@ -96,5 +96,5 @@ groups:
         expr: sum by (job) (increase(unstale_statement_writes_total[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A write was logged as a statement, which sweeps every model."
+          summary: "A write was logged as a statement, which sweeps the models that it can reach."
           runbook: docs/runbook.md#unstalestatementwrites

@@ -136,4 +136,4 @@ tests:
         eval_time: 12m
         exp_alerts:
           - exp_labels: {severity: warning, job: u}
-            exp_annotations: {summary: "A write was logged as a statement, which sweeps every model.", runbook: "docs/runbook.md#unstalestatementwrites"}
+            exp_annotations: {summary: "A write was logged as a statement, which sweeps the models that it can reach.", runbook: "docs/runbook.md#unstalestatementwrites"}

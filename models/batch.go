@@ -44,7 +44,7 @@ func (o *Origin) AddTables(tables ...string) {
 	}
 }
 
-// BulkKeys is the size from which a batch is that of a backlog, and not of live changes.
+// BulkKeys is the number of keys from which a change is Bulk, and a batch is that of a backlog.
 const BulkKeys = 10_000
 
 // maxBatchBytes keeps a batch, in base64, under Temporal's limit of 2 MiB for a payload.
@@ -144,7 +144,8 @@ type Outcome struct {
 	Published   int    `json:"published,omitempty"`
 	Deleted     int    `json:"deleted,omitempty"`
 	Superseded  int    `json:"superseded,omitempty" doc:"A later change or a delete took over"`
-	Skipped     int    `json:"skipped,omitempty" doc:"Not cached, under fill: cached"`
+	Skipped     int    `json:"skipped,omitempty" doc:"Not cached, and left so"`
+	Refused     int    `json:"refused,omitempty" doc:"Outside every keyspace of their model, and left alone"`
 	DeadLetters int    `json:"dead_letters,omitempty"`
 	Cause       string `json:"cause,omitempty" doc:"Of the first dead letter"`
 }
@@ -155,6 +156,7 @@ func (o *Outcome) Add(other Outcome) {
 	o.Deleted += other.Deleted
 	o.Superseded += other.Superseded
 	o.Skipped += other.Skipped
+	o.Refused += other.Refused
 	o.DeadLetters += other.DeadLetters
 	o.Cause = cmp.Or(o.Cause, other.Cause)
 }

@@ -16,11 +16,47 @@ const (
 	Whole    Reach = "whole"    // the reasons why any of the model's keys may be stale
 )
 
+// ChangeSize says how large the change behind some keys was. A key that is cached is refreshed
+// whatever the size, which decides only whether absent ones are filled.
+type ChangeSize string
+
+// The sizes.
+const (
+	Ordinary ChangeSize = ""      // fills absent keys, even if Redis must evict others for them
+	Large    ChangeSize = "large" // fills them while Redis has memory to spare
+	Bulk     ChangeSize = "bulk"  // fills none
+)
+
+// largeRows is the number of rows from which a change is Large.
+const largeRows = 100
+
+// SizeOf gives the size of a change to so many rows, which dirtied so many keys.
+func SizeOf(rows, keys int) ChangeSize {
+	switch {
+	case keys >= BulkKeys:
+		return Bulk
+	case rows >= largeRows:
+		return Large
+	default:
+		return Ordinary
+	}
+}
+
+// Mark gives hits this size, unless they are of a larger change already.
+func (size ChangeSize) Mark(hits []Hit) {
+	for i := 0; i < len(hits) && size != Ordinary; i++ {
+		if hits[i].Scope.Size != Bulk {
+			hits[i].Scope.Size = size
+		}
+	}
+}
+
 // Scope is what a set of dirty keys have in common.
 type Scope struct {
-	Model   string `json:"model"`
-	Reach   Reach  `json:"reach,omitempty"`
-	Trigger int    `json:"trigger,omitempty"` // whose lookup to run
+	Model   string     `json:"model"`
+	Reach   Reach      `json:"reach,omitempty"`
+	Trigger int        `json:"trigger,omitempty"` // whose lookup to run
+	Size    ChangeSize `json:"size,omitempty"`
 	Override
 }
 
@@ -54,6 +90,12 @@ func (s KeySet) Add(key, member string) {
 	case members != nil:
 		members[member] = struct{}{}
 	}
+}
+
+// Has reports whether key is in the set.
+func (s KeySet) Has(key string) bool {
+	_, found := s[key]
+	return found
 }
 
 // Take adds key as it is marked in another set.

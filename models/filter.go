@@ -33,7 +33,7 @@ var filters = []filter{
 		apply: func(v []byte) []byte { return hex.AppendEncode(nil, v) },
 	},
 	{
-		name: "uuid", kinds: []Kind{Binary}, shape: fixed("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx"),
+		name: "uuid", kinds: []Kind{Binary}, shape: uuidShape,
 		apply: func(v []byte) []byte {
 			if len(v) != 16 {
 				return hex.AppendEncode(nil, v)

@@ -55,16 +55,25 @@ type Job struct {
 
 // Task is what a job was asked to do. Each kind reads the fields that it needs.
 type Task struct {
-	Model       string    `json:"model,omitempty"`
-	Keys        []string  `json:"keys,omitempty"`
-	DeadLetter  uint64    `json:"dead_letter,omitempty"`
-	Replay      *Replay   `json:"replay,omitempty"`
-	Retired     *Keyspace `json:"retired,omitempty" doc:"The keys of a model that has left the config"`
-	Reason      string    `json:"reason,omitempty"`
-	Late        bool      `json:"late,omitempty" doc:"The sweep first waits for the replicas"`
-	DryRun      bool      `json:"dry_run,omitempty"`
-	SkipMissing bool      `json:"skip_missing,omitempty"`
-	RateLimit   int       `json:"rate_limit" doc:"Keys a second"`
+	Model       string          `json:"model,omitempty"`
+	Keys        []string        `json:"keys,omitempty"`
+	DeadLetter  uint64          `json:"dead_letter,omitempty"`
+	Replay      *Replay         `json:"replay,omitempty"`
+	Retired     *Keyspace       `json:"retired,omitempty" doc:"The keys of a model that has left the config"`
+	Reason      string          `json:"reason,omitempty"`
+	Late        bool            `json:"late,omitempty" doc:"The sweep first waits for the replicas"`
+	DryRun      bool            `json:"dry_run,omitempty"`
+	SkipMissing bool            `json:"skip_missing,omitempty"`
+	RateLimit   int             `json:"rate_limit" doc:"Keys a second"`
+	Evict       bool            `json:"evict,omitempty" doc:"The backfill goes on when Redis is full"`
+	Memory      *MemoryEstimate `json:"memory,omitempty" doc:"What the backfill needs"`
+}
+
+// MemoryEstimate is what a backfill needs of Redis.
+type MemoryEstimate struct {
+	Keys  int64  `json:"keys"`
+	Bytes int64  `json:"bytes" doc:"What those keys take, if none is cached yet"`
+	Spare *int64 `json:"spare_bytes,omitempty" doc:"What Redis can take before the backfill stops; absent without a maxmemory"`
 }
 
 // Replay is a part of the binlog, and which of its changes to apply again.
@@ -85,6 +94,7 @@ type Progress struct {
 	Keys         int     `json:"keys" doc:"Keys handled so far"`
 	Transactions int     `json:"transactions,omitempty" doc:"Those of a replay that dirtied a key"`
 	Outcome
+	InDoubt int       `json:"in_doubt,omitempty" doc:"Keys that were left alone, because nothing shows that they are the model's"`
 	Drift   Drift     `json:"drift,omitzero"`
 	Samples []Finding `json:"samples,omitempty" doc:"The first findings or, in a replay's dry run, keys"`
 	Sweeps  []string  `json:"sweeps,omitempty" doc:"The first models that a replay sweeps, or would, because the log could not name their keys; each with the reason"`
@@ -94,6 +104,7 @@ type Progress struct {
 func (p *Progress) Add(o Progress) {
 	p.Keys, p.Transactions = p.Keys+o.Keys, p.Transactions+o.Transactions
 	p.Outcome.Add(o.Outcome)
+	p.InDoubt += o.InDoubt
 	d, e := p.Drift, o.Drift
 	p.Drift = Drift{d.Stale + e.Stale, d.Orphaned + e.Orphaned, d.Missing + e.Missing, d.Version + e.Version, d.Unverified + e.Unverified}
 	for _, sweep := range o.Sweeps {
@@ -126,13 +137,14 @@ type PageWork struct {
 	Kind   JobKind `json:"kind"`
 	Phase  string  `json:"phase"`
 	DryRun bool    `json:"dry_run,omitempty"`
+	Evict  bool    `json:"evict,omitempty"`
 	Rate   int     `json:"rate"`
 	Batch  Batch   `json:"batch"`
 }
 
 // Work describes the handling of one of the job's pages.
 func (j Job) Work(phase string, batch Batch) PageWork {
-	return PageWork{j.Kind, phase, j.Task.DryRun, j.Task.RateLimit / j.Task.Lanes(), batch}
+	return PageWork{j.Kind, phase, j.Task.DryRun, j.Task.Evict, j.Task.RateLimit / j.Task.Lanes(), batch}
 }
 
 // MaxPageKeys bounds a page.
@@ -148,11 +160,13 @@ type Verdict string
 const (
 	Fresh      Verdict = "fresh"
 	Stale      Verdict = "stale"      // the value differs from MySQL's
-	Orphaned   Verdict = "orphaned"   // there is a value, and no row
+	Orphaned   Verdict = "orphaned"   // unstale wrote a value, and there is no row
 	Absent     Verdict = "missing"    // nothing is cached
 	Loading    Verdict = "loading"    // a refresh is under way
 	Foreign    Verdict = "foreign"    // unstale fills this key, and did not write this value
 	Unverified Verdict = "unverified" // there is nothing to compare the value with
+	NoRow      Verdict = "no_row"     // the application's value, and no row: it may be how the application says so
+	InDoubt    Verdict = "in_doubt"   // nothing shows that the key is the model's, so it was not read
 )
 
 // Wrong reports whether a reader of the key would get a wrong value.
@@ -161,7 +175,7 @@ func (v Verdict) Wrong() bool { return v == Stale || v == Orphaned || v == Forei
 // Finding is the verdict on one key.
 type Finding struct {
 	Key           string  `json:"key"`
-	Verdict       Verdict `json:"verdict,omitempty" enum:"fresh,stale,orphaned,missing,loading,foreign,unverified"`
+	Verdict       Verdict `json:"verdict,omitempty" enum:"fresh,stale,orphaned,missing,loading,foreign,unverified,no_row,in_doubt"`
 	CachedVersion string  `json:"cached_version,omitempty"`
 	MySQLVersion  string  `json:"mysql_version,omitempty"`
 }
@@ -189,7 +203,7 @@ func (p *Progress) Report(f Finding) {
 		p.Drift.Orphaned++
 	case Absent:
 		p.Drift.Missing++
-	case Unverified:
+	case Unverified, NoRow:
 		p.Drift.Unverified++
 		return
 	}
@@ -217,4 +231,11 @@ type Explanation struct {
 	MySQL  string   `json:"mysql,omitempty" doc:"What MySQL gives now, as JSON"`
 	TTL    Duration `json:"ttl,omitempty"`
 	Note   string   `json:"note,omitempty"`
+}
+
+// Settled is the answer to deleting or keeping keys in doubt.
+type Settled struct {
+	Keys       int `json:"keys"`
+	Left       int `json:"left" doc:"The model's keys that are still in doubt"`
+	Unrecorded int `json:"unrecorded,omitempty" doc:"Kept keys past the limit of those that are remembered; the next sweep lists them again"`
 }

@@ -23,7 +23,7 @@ func ParsePosition(text string) (Position, error) {
 	file, offset, hasOffset := strings.Cut(strings.TrimSpace(text), ":")
 	n, err := strconv.ParseUint(offset, 10, 32)
 	if !strings.Contains(file, ".") || hasOffset && err != nil {
-		return Position{}, fmt.Errorf("%q is not a binlog position; write it as binlog.000042:1234", text)
+		return Position{}, fmt.Errorf("%.100q is not a binlog position; write it as binlog.000042:1234", text)
 	}
 	return Position{File: file, Offset: max(n, 4)}, nil
 }
@@ -35,9 +35,11 @@ func (p Position) Compare(o Position) int {
 	return cmp.Or(compareKeys(p.File, o.File), cmp.Compare(p.Offset, o.Offset))
 }
 
-// Barrier is a point that a replica has reached once it has these GTIDs or, on a server without
-// them, this value in the marker row.
+// Barrier is a point in the primary's log that a replica can be asked about. One field is set.
 type Barrier struct {
-	GTIDs  string `json:"gtids,omitempty"`
-	Marker int64  `json:"marker,omitempty"`
+	GTIDs        string `json:"gtids,omitempty"`
+	MariaDBGTIDs string `json:"mariadb_gtids,omitempty"`
+	// Marker is the value of the marker row, and Position stands in while that row is missing.
+	Marker   int64     `json:"marker,omitempty"`
+	Position *Position `json:"position,omitempty"`
 }

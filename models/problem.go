@@ -36,7 +36,7 @@ func (p Problems) Fatal() bool {
 // Unknown words a name that is not among the known ones, with the nearest that is.
 func Unknown(what, name string, known []string) string {
 	if len(known) == 0 {
-		return fmt.Sprintf("unknown %s %q", what, name)
+		return fmt.Sprintf("unknown %s %.100q", what, name)
 	}
 	return fmt.Sprintf("unknown %s %.100q; did you mean %q?", what, name, Nearest(name, known))
 }

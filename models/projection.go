@@ -25,7 +25,7 @@ type Projection struct {
 
 // A route is a trigger, with its columns resolved to places in Projection.Columns.
 type route struct {
-	model   string
+	model   *Model
 	keys    []boundTemplate
 	member  *boundTemplate
 	tenant  int   // or -1
@@ -65,7 +65,7 @@ func (c Catalog) Project(table TableName, cascades []Cascade) *Projection {
 // nothing if it has no such column.
 func (p *Projection) newRoute(m *Model, index int, rename func(string) string) route {
 	trigger := m.Triggers[index]
-	r := route{model: m.Name, tenant: p.place(rename(trigger.Tenant))}
+	r := route{model: m, tenant: p.place(rename(trigger.Tenant))}
 	var naming []int
 	bind := func(t *Template) boundTemplate {
 		b := boundTemplate{Template: t, scope: Scope{Model: m.Name, Reach: t.Reach()}}
@@ -166,7 +166,7 @@ func (p *Projection) Append(hits []Hit, change ChangeEvent, policy Policy) []Hit
 			if image == nil {
 				continue
 			}
-			if override, wanted := policy(r.model, p.Table, valueAt(image, r.tenant).Text); wanted {
+			if override, wanted := policy(r.model.Name, p.Table, valueAt(image, r.tenant).Text); wanted {
 				hits = p.appendImage(hits, first, r, image, override)
 			}
 		}
@@ -200,6 +200,8 @@ func (p *Projection) appendImage(hits []Hit, first int, r *route, image []Value,
 			hit = hit.widen("a change to " + p.Table.String() + " lacked a column that names the key")
 		case len(p.buffer) > MaxKeySize:
 			hit = hit.widen("a change to " + p.Table.String() + " named a key that is too long")
+		case len(r.model.Exceptions) > 0 && hit.Scope.Reach == Keys && r.model.Excepts(string(p.buffer)):
+			continue
 		case slices.ContainsFunc(hits[first:], func(h Hit) bool {
 			return h.Key == string(p.buffer) && h.Member == member && h.Scope == hit.Scope
 		}):
@@ -240,15 +242,20 @@ func valueAt(image []Value, place int) Value {
 // AppendSweeps appends a hit for the whole of each model that depends on the table.
 func (p *Projection) AppendSweeps(hits []Hit, reason string, policy Policy) []Hit {
 	for _, r := range p.routes {
-		if override, wanted := policy(r.model, p.Table, nil); wanted {
-			hits = append(hits, Hit{Scope: Scope{Model: r.model, Override: override}}.widen(reason))
+		if override, wanted := policy(r.model.Name, p.Table, nil); wanted {
+			hits = append(hits, Hit{Scope: Scope{Model: r.model.Name, Override: override}}.widen(reason))
 		}
 	}
 	return hits
 }
 
-// Sweeps returns a hit for the whole of each model that reads a table or view that is affected.
-func (c Catalog) Sweeps(affected func(TableName) bool, reason string, policy Policy) []Hit {
+// SweepAll returns a hit for the whole of each model.
+func (c Catalog) SweepAll(reason string, policy Policy) []Hit {
+	return c.Sweeps(func(*Model, TableName) bool { return true }, reason, policy)
+}
+
+// Sweeps returns a hit for the whole of each model that is affected through one of its tables or views.
+func (c Catalog) Sweeps(affected func(*Model, TableName) bool, reason string, policy Policy) []Hit {
 	var hits []Hit
 	for _, m := range c {
 		tables := slices.Clone(m.Views)
@@ -256,7 +263,7 @@ func (c Catalog) Sweeps(affected func(TableName) bool, reason string, policy Pol
 			tables = append(tables, trigger.Table)
 		}
 		for _, table := range tables {
-			if override, wanted := policy(m.Name, table, nil); wanted && affected(table) {
+			if override, wanted := policy(m.Name, table, nil); wanted && affected(m, table) {
 				hits = append(hits, Hit{Scope: Scope{Model: m.Name, Override: override}}.widen(reason))
 				break
 			}

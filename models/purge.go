@@ -89,10 +89,7 @@ func (p *Purger) bind(purge Purge) (err error) {
 	if p.url, err = p.template("the URL", strings.TrimSpace(purge.URL)); err != nil {
 		return err
 	}
-	sample := p.url.prefix
-	for _, part := range p.url.parts {
-		sample += "x" + part.suffix
-	}
+	sample := p.url.literals("x")
 	if _, err := url.Parse(sample); err != nil || !fixedHost.MatchString(sample+"/") || len(p.url.parts) > 0 && !fixedHost.MatchString(p.url.prefix) {
 		return errors.New("write the URL as https://host/path/{column}; a placeholder cannot be part of the host")
 	}
@@ -123,7 +120,7 @@ func (p *Purger) template(what, source string) (*Template, error) {
 func (p *Purger) fits(key *Template) bool {
 	lacks := func(c Column) bool {
 		return !slices.ContainsFunc(key.parts, func(part part) bool {
-			return part.column >= 0 && key.Columns[part.column].Name == c.Name && !slices.ContainsFunc(part.filters, func(f filter) bool { return f.undo == nil })
+			return part.column >= 0 && key.Columns[part.column].Name == c.Name && part.reversible()
 		})
 	}
 	for _, t := range p.headers {

@@ -1,6 +1,9 @@
 package models
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // State is the one row that says who a deployment is, who reads its log, and how far.
 type State struct {
@@ -16,7 +19,7 @@ type State struct {
 	Holder     string
 	Term, Beat int64
 
-	// Revision rises when switches, shapes, sweeps, dead letters or queued keys change.
+	// Revision rises when switches, shapes, sweeps, dead letters, queued keys or keys in doubt change.
 	Revision int64
 	// SyncAsked rises when an instance that is not the reader wants to sync.
 	SyncAsked int64
@@ -27,6 +30,33 @@ type Shape struct {
 	Model       string `gorm:"primaryKey;size:191"`
 	Fingerprint string
 	Keyspace    Keyspace `gorm:"serializer:json"`
+}
+
+// RetiredKeyspace is the keys of a model that has since changed or left the config. Workflows that
+// were started for it may still delete them.
+type RetiredKeyspace struct {
+	Model       string   `gorm:"primaryKey;size:100"`
+	Fingerprint string   `gorm:"primaryKey;size:32"`
+	Keyspace    Keyspace `gorm:"serializer:json"`
+	RetiredAt   time.Time
+}
+
+// DoubtPage lists some keys that a sweep left in doubt: they fit the model's template, and nothing
+// shows whether they are its own, and so may be stale, or are other data of the application's.
+type DoubtPage struct {
+	ID    uint64
+	Model string `gorm:"size:100;index"`
+	// Job is the sweep's. When that ends, its pages replace those of earlier sweeps that are as Late.
+	Job      string `gorm:"size:191"`
+	Late     bool
+	KeyCount int
+	Keys     Targets `gorm:"column:key_names;serializer:json"`
+}
+
+// KeptKeys are those keys in doubt that an operator has called the application's.
+type KeptKeys struct {
+	Model string  `gorm:"primaryKey;size:100"`
+	Keys  Targets `gorm:"column:key_names;serializer:json"`
 }
 
 // Sweep records the sweeps that a model is owed. Each cause adds one to Owed, and a sweep that
@@ -41,6 +71,11 @@ type Sweep struct {
 	Owed, Done int64
 	// Token is new with each cause. A state that is restored from a backup repeats values of Owed.
 	Token string `gorm:"size:16"`
+}
+
+// JobID names the job that answers the causes so far.
+func (s Sweep) JobID(d Deployment) string {
+	return d.WorkflowID(fmt.Sprintf("sweep-%s-%d-%s", s.Name, s.Owed, s.Token))
 }
 
 // SweepOf describes a sweep of a model's keys.
@@ -73,7 +108,7 @@ type Tally struct {
 // Counts are the figures of a Tally.
 type Counts struct {
 	Checked int64 `json:"checked" doc:"Sampled keys that were compared with MySQL"`
-	Wrong   int64 `json:"wrong" doc:"Those that differed, and were repaired"`
+	Wrong   int64 `json:"wrong" doc:"Those that differed"`
 	Deletes int64 `json:"deletes" doc:"Keys that changes asked to delete"`
 	Hits    int64 `json:"delete_hits" doc:"Those that were in Redis"`
 }

@@ -37,6 +37,7 @@ var (
 	hexDigits = digits.with(setOf("abcdef"))
 	textShape = shape{{anyByte, true}}
 	dateShape = fixed("9999-99-99")
+	uuidShape = fixed("xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx")
 
 	kindShapes = map[Kind]shape{
 		Integer:   {{digits.with(setOf("-")), false}, {digits, true}},

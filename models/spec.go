@@ -26,6 +26,8 @@ type Spec struct {
 	Table         string            `yaml:"table"`
 	Key           []string          `yaml:"key"`
 	Strategy      Strategy          `yaml:"strategy" oneof:"invalidate upsert rebuild set sorted_set generation"`
+	Owns          string            `yaml:"owns" oneof:"known all"`
+	Except        []string          `yaml:"except"`
 	Changed       []string          `yaml:"changed"`
 	Watch         []Watch           `yaml:"watch"`
 	Columns       []string          `yaml:"columns"`
@@ -62,7 +64,7 @@ type traits struct {
 }
 
 var (
-	commonFields = []string{"table", "key", "strategy", "changed", "watch", "min_interval", "tenant_column", "rate_limit", "reconcile", "purge"}
+	commonFields = []string{"table", "key", "strategy", "owns", "except", "changed", "watch", "min_interval", "tenant_column", "rate_limit", "reconcile", "purge"}
 
 	strategies = map[Strategy]traits{
 		Invalidate: {false, nil, []string{"second_delete", "compare"}},
@@ -79,6 +81,9 @@ func (s *Spec) Fills() bool { return strategies[s.Strategy].fills }
 
 // FillsAbsent reports whether a change also writes keys that are not cached.
 func (s *Spec) FillsAbsent() bool { return s.Fills() && s.Fill != "cached" }
+
+// OwnsAll reports whether the config says that every key which fits a template is the model's.
+func (s *Spec) OwnsAll() bool { return s.Owns == "all" }
 
 // Path is the config path of one of the model's fields.
 func (s *Spec) Path(field string) string { return "models." + s.Name + "." + field }

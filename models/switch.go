@@ -22,8 +22,8 @@ type Switch struct {
 // Selector picks the changes that fit all its fields. An empty one picks all.
 type Selector struct {
 	Model  string `json:"model,omitempty"`
-	Table  string `json:"table,omitempty" gorm:"column:table_name" doc:"The changed table; * is a wildcard"`
-	Tenant string `json:"tenant,omitempty" doc:"A value of the model's tenant_column"`
+	Table  string `json:"table,omitempty" gorm:"column:table_name" maxLength:"200" doc:"The changed table; * is a wildcard"`
+	Tenant string `json:"tenant,omitempty" maxLength:"1000" doc:"A value of the model's tenant_column"`
 }
 
 // Setting is what a switch does.

@@ -37,6 +37,16 @@ type part struct {
 	shape     shape  // of the value after its filters
 }
 
+// reversible reports whether the part's text tells its value.
+func (p *part) reversible() bool {
+	return !slices.ContainsFunc(p.filters, func(f filter) bool { return f.undo == nil })
+}
+
+// endsWith reports whether the part's last filter has that name.
+func (p *part) endsWith(filter string) bool {
+	return len(p.filters) > 0 && p.filters[len(p.filters)-1].name == filter
+}
+
 // ColumnFinder resolves a column's name as a user spelled it.
 type ColumnFinder func(name string) (Column, error)
 
@@ -159,6 +169,19 @@ func (t *Template) IsPattern() bool {
 	return slices.ContainsFunc(t.parts, func(p part) bool { return p.column < 0 })
 }
 
+// IsConstant reports whether the template is one key.
+func (t *Template) IsConstant() bool { return len(t.parts) == 0 }
+
+// Searchable reports whether MySQL can find the rows of a key by the values that it parses to.
+func (t *Template) Searchable() bool {
+	for i, c := range t.Columns {
+		if t.Filtered(i, "lower") && !c.IgnoresCase {
+			return false
+		}
+	}
+	return t.OneWayFilter() == ""
+}
+
 // Reach says what the template renders.
 func (t *Template) Reach() Reach {
 	if t.IsPattern() {
@@ -174,6 +197,15 @@ func (t *Template) Boundless() bool {
 
 // Prefix is the text that all the template's keys start with.
 func (t *Template) Prefix() string { return t.prefix }
+
+// literals is the template's text, with a stand-in for each placeholder.
+func (t *Template) literals(standIn string) string {
+	text := t.prefix
+	for _, p := range t.parts {
+		text += standIn + p.suffix
+	}
+	return text
+}
 
 // Filtered reports whether the filter with that name respells the column with that index.
 func (t *Template) Filtered(column int, name string) bool {

@@ -119,7 +119,9 @@ func FuzzTemplateAndKey(f *testing.F) {
 		if err != nil {
 			return
 		}
-		template.Doubtful(key)
+		for _, reading := range template.Readings(key, 4) {
+			template.Distinctive(reading)
+		}
 		if row, ok := template.Parse(key); ok && !template.IsPattern() && template.OneWayFilter() == "" {
 			require.Equal(t, key, render(template, row))
 		}

@@ -39,8 +39,8 @@ type Column struct {
 	Folds       bool     `json:"folds,omitempty"`
 	IgnoresCase bool     `json:"ignores_case,omitempty"`
 	Labels      []string `json:"labels,omitempty"` // of an ENUM
-	// Type is as MySQL prints it, such as decimal(10,2). Only a table's definition has it.
-	Type string `json:"-"`
+	// Type is as MySQL prints it, such as decimal(10,2). A query's result lacks it.
+	Type string `json:"type,omitempty"`
 }
 
 // Presence says whether a Value is there.

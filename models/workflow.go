@@ -35,7 +35,7 @@ const (
 const (
 	DeadLettersError = "DeadLetters" // the batch is done, but some keys could only be deleted
 	ClosingError     = "Closing"     // an Aggregate is continuing as new
-	RefusedError     = "Refused"     // a job cannot do what it was asked
+	RefusedError     = "Refused"     // a workflow cannot, or may not, do what it was asked
 )
 
 // The search attributes that workflows carry, where the namespace has them.

@@ -34,7 +34,7 @@ func (s *starter) jump(ctx context.Context, to models.Position, reason string) e
 	tx := binlog.Transaction{End: mark, Seen: mark, Resume: mark, Redefined: true}
 	if reason != "" {
 		s.Log.Warn("sweeping every model", "reason", reason)
-		tx.Hits, tx.Time = s.Catalog.Sweeps(func(models.TableName) bool { return true }, reason, s.policy), time.Now()
+		tx.Hits, tx.Time = s.Catalog.SweepAll(reason, s.policy), time.Now()
 	}
 	_, err := s.queue.addLogged(ctx, &tx)
 	return err

@@ -32,7 +32,7 @@ func (s *starter) fly(ctx context.Context, b *batch) {
 // ready waits until a batch's commits are visible, and then runs its lookups.
 func (s *starter) ready(ctx context.Context, b *batch) error {
 	if b.logged {
-		if _, err := s.awaitVisible(ctx, b.seen); err != nil {
+		if err := s.awaitVisible(ctx, b.seen); err != nil {
 			return err
 		}
 	}
@@ -46,9 +46,10 @@ func (s *starter) ready(ctx context.Context, b *batch) error {
 
 // awaitVisible returns once all up to a mark can be seen. After a failure it asks for the reader's
 // latest mark instead: a failover may have lost this one's commits, and is followed by a sweep.
-func (s *starter) awaitVisible(ctx context.Context, seen binlog.Mark) (barrier models.Barrier, err error) {
-	err = s.persist(ctx, askingMySQL, func() (err error) {
-		if barrier, err = s.Source.AwaitVisible(ctx, seen.Position().GTIDs); err != nil {
+func (s *starter) awaitVisible(ctx context.Context, seen binlog.Mark) error {
+	return s.persist(ctx, askingMySQL, func() error {
+		err := s.Source.AwaitVisible(ctx, seen.Position().GTIDs)
+		if err != nil {
 			seen = s.queue.place().seen
 		}
 		if errors.Is(err, source.ErrNotYet) {
@@ -56,7 +57,6 @@ func (s *starter) awaitVisible(ctx context.Context, seen binlog.Mark) (barrier m
 		}
 		return err
 	})
-	return barrier, err
 }
 
 // route takes out of dirty all that does not go into the batch's own workflow.

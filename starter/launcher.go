@@ -87,7 +87,7 @@ func (s *starter) runApply(ctx context.Context, batch models.Batch, h *hold) err
 		if err != nil {
 			return err
 		}
-		if err = run.Get(ctx, nil); err == nil || temporal.Failed(err, models.DeadLettersError) {
+		if err = run.Get(ctx, nil); err == nil || temporal.Failed(err, models.DeadLettersError) || temporal.Failed(err, models.RefusedError) {
 			return nil
 		}
 		_ = s.note(ctx, usingTemporal, err)

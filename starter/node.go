@@ -57,6 +57,19 @@ func (n *Node) Report() models.Report {
 // Sync returns once all that was committed before the call is in the cache: in that of one model
 // or, given none, of all. If ctx ends first, its error is a models.Blocked.
 func (n *Node) Sync(ctx context.Context, model string) error {
+	if err := n.awaitChanges(ctx, model); err != nil {
+		return err
+	}
+	for blockers := n.doubtBlockers(model); len(blockers) > 0; blockers = n.doubtBlockers(model) {
+		if sleep(ctx, 20*time.Millisecond) != nil {
+			return models.Blocked(blockers)
+		}
+	}
+	return nil
+}
+
+// awaitChanges is Sync, without the wait for keys in doubt.
+func (n *Node) awaitChanges(ctx context.Context, model string) error {
 	var asked int64
 	var blockers []string
 	for {
@@ -99,7 +112,7 @@ func (n *Node) Settle(ctx context.Context, model string) error {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
 		err := error(nil)
 		if _, paused := n.Store.Board().Switches.Pausing(n.Catalog.Named(model)); !paused {
-			err = n.Sync(attempt, model)
+			err = n.awaitChanges(attempt, model)
 		}
 		cancel()
 		if err == nil || ctx.Err() != nil {

@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,6 +67,9 @@ func (s *starter) sample(ctx context.Context) {
 		}
 		if s.note(ctx, askingRedis, s.checkShards(ctx)) == nil {
 			freshAt := s.progress.advance(s.queue.place(), &s.ledger, s.Catalog)
+			for model := range s.inDoubt() {
+				freshAt[model] = time.Time{}
+			}
 			// These fail when Redis is full, and readers then see freshness grow old, as they should.
 			_ = errors.Join(s.Cache.PublishFreshness(ctx, freshAt), s.Cache.Broadcast(ctx, nil))
 		}
@@ -185,6 +189,9 @@ func (s *starter) report() models.Report {
 	r.FreshAt, r.Synced, r.Backlog.Bytes, r.Retention = p.common.at.UTC(), p.common.asked, p.unreadBytes, p.retention
 	for name, g := range p.behind {
 		r.Behind[name] = models.Behind{FreshAt: g.at.UTC(), Synced: g.asked, Reason: p.reasons[name]}
+	}
+	for name, reason := range s.inDoubt() {
+		r.Behind[name] = models.Behind{Synced: r.Model(name).Synced, Reason: cmp.Or(p.reasons[name], reason)}
 	}
 	return r
 }

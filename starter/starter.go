@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
@@ -35,6 +37,7 @@ type Deps struct {
 	Catalog  models.Catalog
 	Source   *source.Source
 	Cache    *cache.Cache
+	Peers    *ownership.Peers
 	Store    *store.Store
 	Temporal client.Client
 	Metrics  *metrics.Metrics
@@ -110,7 +113,7 @@ func (s *starter) serve(ctx context.Context) error {
 		}
 		s.workers.Go(func() { s.queue.dispatch(work) })
 		var loops sync.WaitGroup
-		for _, loop := range append([]func(context.Context){s.tail, s.relayQueued, s.sample, s.deleteEarly, s.sweep, s.watchTemporal, s.relayOutbox, s.releaseWaiting, s.purge}, s.Duties...) {
+		for _, loop := range append([]func(context.Context){s.tail, s.relayQueued, s.sample, s.deleteEarly, s.sweep, s.watchTemporal, s.relayOutbox, s.releaseWaiting, s.purge, s.announce}, s.Duties...) {
 			loops.Go(func() { loop(reading) })
 		}
 		loops.Wait()
@@ -128,16 +131,17 @@ func (s *starter) serve(ctx context.Context) error {
 // prepare settles what this term owes for the time before it.
 func (s *starter) prepare(ctx context.Context) error {
 	err := s.persist(ctx, readingLog, func() error {
-		fingerprints := s.Catalog.Fingerprints()
-		seen, err := s.Cache.Seen(ctx, fingerprints)
+		recorded := s.Store.Board().Fingerprints
+		added := slices.DeleteFunc(slices.Clone(s.Catalog), func(m *models.Model) bool { return recorded[m.Name] != "" })
+		kept, err := s.Peers.KeptBefore(ctx, added)
 		if err != nil {
 			return err
 		}
-		kept := map[string]bool{}
-		for i, fingerprint := range fingerprints {
-			kept[fingerprint] = seen[i]
+		if err := s.Store.Reshape(ctx, s.Catalog, kept); err != nil {
+			return err
 		}
-		if err := s.Store.Reshape(ctx, s.Catalog, func(m *models.Model) bool { return kept[m.Fingerprint()] }); err != nil {
+		// Other deployments must know of this one before it writes a key. A full Redis takes neither.
+		if err := s.Peers.Renew(ctx); err != nil && !cache.IsFull(err) {
 			return err
 		}
 		return errors.Join(s.checkShards(ctx), s.begin(ctx))

@@ -9,13 +9,17 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// ApplyChanges makes the keys of one or more transactions right. If some could only be deleted,
-// it fails once the rest are done, so that the UI shows it.
+// ApplyChanges makes the keys of one or more transactions right. If some could only be deleted, or
+// were refused, it fails once the rest are done, so that the UI shows it.
 func ApplyChanges(ctx workflow.Context, batch models.Batch) (models.Outcome, error) {
 	outcome, err := refresh(ctx, models.RefreshActivity, batch)
 	if err == nil && outcome.DeadLetters > 0 {
 		message := fmt.Sprintf("%d of %d keys were deleted and became dead letters: %s", outcome.DeadLetters, batch.Len(), outcome.Cause)
 		err = temporal.NewNonRetryableApplicationError(message, models.DeadLettersError, nil, outcome)
+	}
+	if err == nil && outcome.Refused > 0 {
+		message := fmt.Sprintf("%d of %d keys are in no keyspace of their model, and were left alone", outcome.Refused, batch.Len())
+		err = temporal.NewNonRetryableApplicationError(message, models.RefusedError, nil, outcome)
 	}
 	return outcome, err
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/gofrs/flock"
 
@@ -25,6 +26,7 @@ const (
 // lockDataDir makes the data directory, and keeps other instances out of it.
 func (s *Servers) lockDataDir() error {
 	dir := string(s.Config.DataDir)
+	syscall.Umask(0o077) // for the files that SQLite makes, here and in the dev server
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("%w; name a folder that this user can write", err)
 	}
@@ -35,6 +37,19 @@ func (s *Servers) lockDataDir() error {
 		return fmt.Errorf("another unstale is using %s; stop it, or give this one its own data_dir", dir)
 	}
 	s.closers = append(s.closers, lock.Close)
+	return hideDatabases(dir)
+}
+
+// hideDatabases keeps other users from reading those that are there. They hold keys, and what
+// services have signaled. The folder itself may be the user's, and stays as it is.
+func hideDatabases(dir string) error {
+	for _, database := range []string{"state.db", "temporal.db"} {
+		for _, suffix := range []string{"", "-wal", "-shm"} {
+			if err := os.Chmod(filepath.Join(dir, database+suffix), 0o600); err != nil && !errors.Is(err, os.ErrNotExist) {
+				return fmt.Errorf("%w; give the file to the user that unstale runs as", err)
+			}
+		}
+	}
 	return nil
 }
 

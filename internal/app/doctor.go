@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 )
 
@@ -21,26 +24,57 @@ func (s *Servers) Examine(ctx context.Context) {
 	}
 	if s.Source != nil && s.Config.Sources.Binlog {
 		s.checkCascades(ctx)
+		s.Source.CheckTriggers(ctx, s.Catalog, &s.Problems)
 	}
 	for _, m := range s.Catalog {
 		s.Source.CheckPlans(ctx, m, &s.Problems)
 	}
 	if s.Cache != nil {
-		s.checkTemplates(ctx)
+		keys, _ := s.Cache.Sample(ctx, sampleSize) // checkRedis has reported a scan that fails
+		s.checkTemplates(keys)
+		s.checkOwnership(ctx, keys)
 	}
 }
 
 // checkTemplates looks for the keys that applications fill. A misspelled template fails in silence
 // otherwise: its deletes all succeed.
-func (s *Servers) checkTemplates(ctx context.Context) {
-	keys, _ := s.Cache.Sample(ctx, sampleSize) // checkRedis has reported a scan that fails
+func (s *Servers) checkTemplates(keys []string) {
 	for _, m := range s.Catalog {
 		for i, t := range m.Keys {
-			fits := func(key string) bool { _, ok := t.Parse(key); return ok }
-			if m.Strategy == models.Invalidate && len(keys) > 0 && !slices.ContainsFunc(keys, fits) {
+			if m.Strategy == models.Invalidate && len(keys) > 0 && !slices.ContainsFunc(keys, t.Fits) {
 				s.Problems.Warn(m.Path(fmt.Sprintf("key.%d", i)), "%q matches none of the %d keys sampled from Redis; check the application's prefix, and the database in redis.url", t.Source, len(keys))
 			}
 		}
+	}
+}
+
+// shownKeys is how many keys a warning names.
+const shownKeys = 10
+
+// checkOwnership looks for keys that fit a model and are not known to be its own.
+func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
+	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache}
+	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(string) models.KeySet { return nil }}
+	byModel := s.Catalog.ByModel(keys)
+	for _, m := range s.Catalog {
+		if sharers, _ := peers.Sharing(ctx, m); len(sharers) > 0 {
+			s.Problems.Warn(m.Path("key"), "another deployment keeps these keys in this Redis too, from %s, so a sweep leaves in doubt every key that has no row here; if you can, give each a prefix of its own", sharers[0].Source)
+			continue
+		}
+		answer, err := owners.Classify(ctx, ownership.Question{Model: m, Keys: byModel[m]})
+		if err != nil {
+			s.Problems.Warn(m.Path("key"), "%v", err)
+		}
+		unknown := append(answer.InDoubt, answer.Foreign...)
+		if len(unknown) == 0 {
+			continue
+		}
+		var except []string
+		for _, key := range unknown[:min(len(unknown), shownKeys)] {
+			except = append(except, strconv.Quote(models.ExceptionOf(key)))
+		}
+		s.Problems.Warn(m.Path("key"), "no row names %d of the sampled keys that fit it, so they are in doubt, and are left alone; if they are other data, add except: [%s], with {*} for any text; once that lists all such keys, add owns: all",
+			len(unknown), strings.Join(except, ", "))
 	}
 }
 

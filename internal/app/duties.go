@@ -37,6 +37,27 @@ func (s *Service) prove(ctx context.Context, acts *activities.Activities) {
 	})
 }
 
+// reviewInterval is how often keys in doubt are looked at again.
+const reviewInterval = 2 * time.Second
+
+func (s *Service) reviewDoubts(ctx context.Context, acts *activities.Activities) {
+	reviewer := &activities.DoubtReviewer{Activities: acts}
+	every(ctx, reviewInterval, func() {
+		if err := reviewer.Review(ctx); err != nil { // whatever is down has been reported already
+			s.log.Debug("a review of keys in doubt failed", "error", err)
+		}
+	})
+}
+
+func (s *Service) createMarker(ctx context.Context) {
+	if !s.Config.Sources.Binlog {
+		return
+	}
+	if err := s.Source.CreateMarker(ctx); err != nil && ctx.Err() == nil {
+		s.log.Warn("cannot create the marker table; each batch logs a statement in its place", "error", err)
+	}
+}
+
 func (s *Service) keepHouse(ctx context.Context, manager *jobs.Jobs, former []string) {
 	scheduling, scheduled := context.WithCancel(ctx)
 	schedule := func() {

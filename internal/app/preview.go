@@ -80,8 +80,8 @@ func (s *Servers) resolve(ctx context.Context, tx *binlog.Transaction) (models.D
 	if tx.Redefined {
 		s.Source.Forget()
 	}
-	if len(tx.Hits) > 0 && s.Source.Server().GTIDs {
-		if _, err := s.Source.AwaitVisible(ctx, tx.Seen.Position().GTIDs); err != nil && !errors.Is(err, source.ErrNotYet) {
+	if len(tx.Hits) > 0 {
+		if err := s.Source.AwaitVisible(ctx, tx.Seen.Position().GTIDs); err != nil && !errors.Is(err, source.ErrNotYet) {
 			return nil, err
 		}
 	}

@@ -26,6 +26,7 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/jobs"
+	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
@@ -135,7 +136,7 @@ func (s *Service) Run(ctx context.Context) error {
 		defer w.Stop()
 	}
 	server := &api.Server{
-		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: reader{node, s.inboxes()}, Explainer: acts,
+		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: reader{node, s.inboxes()}, Inspector: acts, Doubts: acts,
 		Jobs: manager, Store: s.store, Metrics: s.metrics, Temporal: info, Log: s.log,
 		Intake: node.Intake, Inboxes: s.inboxes().IDs(), NoBinlog: !s.Config.Sources.Binlog,
 	}
@@ -151,19 +152,23 @@ func (s *Service) Run(ctx context.Context) error {
 func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs) {
 	host, _ := os.Hostname()
 	node := &starter.Node{}
+	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment}
+	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Board().Kept[model] }}
 	acts := activities.New(activities.Deps{
-		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
+		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
 	})
 	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, Source: s.Source, RateLimit: s.Config.Jobs.RateLimit}
 	former := slices.Collect(maps.Keys(s.store.Board().Fingerprints))
 	node.Deps = starter.Deps{
 		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond,
-		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
+		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
 		Discard: acts.Discard, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
 		Duties: []func(context.Context){
 			func(ctx context.Context) { s.prove(ctx, acts) },
 			func(ctx context.Context) { s.keepHouse(ctx, manager, former) },
+			func(ctx context.Context) { s.reviewDoubts(ctx, acts) },
 			s.keepInboxes,
+			s.createMarker,
 		},
 	}
 	return node, acts, manager

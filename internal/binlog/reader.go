@@ -34,10 +34,13 @@ type Transaction struct {
 	Redefined bool
 	// Time is when it was committed, by the server's clock; zero if there was no transaction.
 	Time time.Time
+
+	unlinks bool // see sqltext.Effect
 }
 
-// partSize is the number of hits at which a transaction is handed on in parts.
-const partSize = 10_000
+// partSize is the number of hits at which a transaction is handed on in parts. Even the first of
+// those is known to be of a bulk change.
+const partSize = models.BulkKeys
 
 // ErrStop is for a callback to end a Read with.
 var ErrStop = errors.New("stop reading")
@@ -60,18 +63,33 @@ func (r *Reader) Read(ctx context.Context, from models.Position, emit func(*Tran
 	if r.prepared == nil {
 		r.prepared = map[string]*preparedXA{}
 	}
-	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), cascades: cascades, server: r.Source.Server()}
+	s := r.newSession(from, emit)
+	s.cascades = cascades
+	if err := s.readDefinitions(ctx, s.watchedTables()); err != nil {
+		return err
+	}
+	return s.read(ctx)
+}
+
+func (r *Reader) newSession(from models.Position, emit func(*Transaction) error) *session {
+	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), server: r.Source.Server(), definitions: map[models.TableName]definition{}}
 	s.tx.End = s.mark
-	return stream(ctx, r.Source, from, func(e *event) error { return s.handle(ctx, e) })
+	return s
+}
+
+func (s *session) read(ctx context.Context) error {
+	return stream(ctx, s.Source, s.from, func(e *event) error { return s.handle(ctx, e) })
 }
 
 // A session is one connection's worth of reading.
 type session struct {
 	*Reader
-	emit     func(*Transaction) error
-	from     models.Position
-	server   source.Server
-	cascades []models.Cascade
+	emit        func(*Transaction) error
+	from        models.Position
+	server      source.Server
+	cascades    []models.Cascade
+	definitions map[models.TableName]definition
+	writes      writeTracer
 
 	parser *replication.BinlogParser // for the events that are worth a full decode
 	tables map[uint64]*table
@@ -80,7 +98,10 @@ type session struct {
 	mark  Mark
 	tx    Transaction
 	state state
-	xid   string // of the XA transaction being read
+	// changedRows and handedHits count, for the transaction so far, the rows that dirtied a key and
+	// the hits in its earlier parts.
+	changedRows, handedHits int
+	xid                     string // of the XA transaction being read
 }
 
 type state int
@@ -181,7 +202,7 @@ func (s *session) dispatch(ctx context.Context, e *event) error {
 	case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT:
 		return s.query(ctx, e)
 	case replication.EXECUTE_LOAD_QUERY_EVENT:
-		s.sweepAll("LOAD DATA was logged as a statement; set binlog_format to ROW on every connection")
+		return s.loadData(ctx, e)
 	case replication.INCIDENT_EVENT:
 		s.sweepAll("MySQL logged that changes are missing from the binlog")
 		return s.finish()
@@ -214,6 +235,7 @@ func (s *session) finish() error {
 	s.state, s.xid, s.tx.End, s.tx.Partial = between, "", s.mark, false
 	err := s.handOn()
 	s.tx.Time = time.Time{}
+	s.changedRows, s.handedHits = 0, 0
 	return err
 }
 
@@ -224,11 +246,18 @@ func (s *session) handOn() error {
 			s.tx.Resume = xa.start
 		}
 	}
+	s.markSize()
+	s.handedHits += len(s.tx.Hits)
 	err := s.emit(&s.tx)
-	s.tx.Hits, s.tx.Tables, s.tx.Redefined = s.tx.Hits[:0], s.tx.Tables[:0], false
+	s.tx.Hits, s.tx.Tables = s.tx.Hits[:0], s.tx.Tables[:0]
+	s.tx.Redefined, s.tx.unlinks = false, false
 	return err
 }
 
+func (s *session) markSize() {
+	models.SizeOf(s.changedRows, s.handedHits+len(s.tx.Hits)).Mark(s.tx.Hits)
+}
+
 func (s *session) sweepAll(reason string) {
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(func(models.TableName) bool { return true }, reason, s.Policy)...)
+	s.tx.Hits = append(s.tx.Hits, s.Catalog.SweepAll(reason, s.Policy)...)
 }

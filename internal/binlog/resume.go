@@ -16,7 +16,7 @@ func Begin(ctx context.Context, src *source.Source) (models.Position, error) {
 	}
 	end, err := src.End(ctx)
 	if err == nil { // a commit before end that cannot be seen yet would be skipped, and loaded as it was
-		_, err = src.AwaitVisible(ctx, "")
+		err = src.AwaitVisible(ctx, "")
 	}
 	return end, err
 }
@@ -30,7 +30,7 @@ func Resume(ctx context.Context, src *source.Source, from models.Position) (next
 	}
 	hasAll := !server.GTIDs && server.Identity == from.Server
 	if server.GTIDs && (from.GTIDs != "" || server.Identity == from.Server) {
-		_, err := src.AwaitVisible(ctx, from.GTIDs)
+		err := src.AwaitVisible(ctx, from.GTIDs)
 		if hasAll = err == nil; !hasAll && !errors.Is(err, source.ErrNotYet) {
 			return from, "", err
 		}

@@ -47,7 +47,14 @@ func (s *session) rows(layout rowEvent, body []byte) error {
 	}
 	known := len(s.tx.Hits)
 	reason := t.unreadable
-	if reason == "" && !t.each(layout, body, func(change models.ChangeEvent) { s.tx.Hits = t.projection.Append(s.tx.Hits, change, s.Policy) }) {
+	project := func(change models.ChangeEvent) {
+		before := len(s.tx.Hits)
+		s.tx.Hits = t.projection.Append(s.tx.Hits, change, s.Policy)
+		if len(s.tx.Hits) > before {
+			s.changedRows++
+		}
+	}
+	if reason == "" && !t.each(layout, body, project) {
 		reason = "a change to " + t.name + " could not be decoded"
 	}
 	if reason != "" {

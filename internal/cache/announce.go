@@ -18,6 +18,8 @@ const (
 
 	freshnessKey = "unstale:fresh"
 	seenKey      = "unstale:seen"
+	// deploymentsKey is a sorted set of each deployment's description, by when it last ran.
+	deploymentsKey = "unstale:deployments"
 )
 
 var clockScript, freshnessScript = script("clock"), script("freshness")
@@ -75,6 +77,25 @@ func (c *Cache) Seen(ctx context.Context, fingerprints []string) ([]bool, error)
 func (c *Cache) MarkSeen(ctx context.Context, fingerprints []string) error {
 	if err := c.redis.SAdd(ctx, seenKey, appendAll(nil, fingerprints)...).Err(); err != nil {
 		return fmt.Errorf("write %s to Redis: %w", seenKey, err)
+	}
+	return nil
+}
+
+// Deployments returns the description of each deployment that uses this Redis, with the time at
+// which it last ran, in Unix ms.
+func (c *Cache) Deployments(ctx context.Context) (Members, error) {
+	return c.Collection(ctx, SortedSet, deploymentsKey)
+}
+
+// AddDeployment records that a deployment is running now, and removes descriptions that are outdated.
+func (c *Cache) AddDeployment(ctx context.Context, description string, outdated []string) error {
+	pipe := c.redis.Pipeline()
+	pipe.ZAdd(ctx, deploymentsKey, redis.Z{Member: description, Score: float64(time.Now().UnixMilli())})
+	for _, old := range outdated {
+		pipe.ZRem(ctx, deploymentsKey, old)
+	}
+	if _, err := pipe.Exec(ctx); err != nil {
+		return fmt.Errorf("write %s to Redis: %w", deploymentsKey, err)
 	}
 	return nil
 }

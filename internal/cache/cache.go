@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -27,12 +28,14 @@ type Cache struct {
 	cluster *redis.ClusterClient // or nil
 	// claimLife must outlast the slowest load.
 	claimLife string
+	// unlimitedAt is when Redis last had no maxmemory, in Unix ms.
+	unlimitedAt atomic.Int64
 }
 
 // New wraps a client. No load between a claim and its publish may take longer than loadTimeout.
 func New(client redis.UniversalClient, loadTimeout time.Duration) *Cache {
 	cluster, _ := client.(*redis.ClusterClient)
-	return &Cache{client, cluster, millis(loadTimeout + 2*OldValueLife)}
+	return &Cache{redis: client, cluster: cluster, claimLife: millis(loadTimeout + 2*OldValueLife)}
 }
 
 // Result is what became of one key in a claim or a publish.

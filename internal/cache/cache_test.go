@@ -146,7 +146,7 @@ func TestAGenerationNeverRepeats(t *testing.T) {
 		} else if i < 150 && i%3 == 0 {
 			redis.Del(ctx, "g")
 		}
-		_, err := c.Bump(ctx, []string{"g"}, 0)
+		_, err := c.Bump(ctx, []string{"g"}, 0, false)
 		require.NoError(t, err)
 		now, err := redis.Get(ctx, "g").Int64()
 		require.NoError(t, err)
@@ -161,9 +161,7 @@ func TestASideKeySharesItsKeysSlot(t *testing.T) {
 		key := rapid.StringOf(rapid.RuneFrom([]rune("ab:{}"))).Draw(t, "key")
 		side := cache.SideKey(key)
 		require.Equal(t, redis.ClusterKeySlot(ctx, key).Val(), redis.ClusterKeySlot(ctx, side).Val())
-		owner, ok := cache.SideKeyOwner(side)
-		require.True(t, ok)
-		require.Equal(t, key, owner)
+		require.Equal(t, []string{key}, cache.SideKeyOwners([]string{side, key}))
 	})
 }
 

@@ -31,5 +31,6 @@ func (c *Cache) Check(ctx context.Context, prefixes []string) error {
 		_, err = scanner.Next(ctx, own[0], 1)
 	}
 	_, sizeErr := c.Size(ctx)
-	return errors.Join(err, sizeErr)
+	_, peersErr := c.Deployments(ctx)
+	return errors.Join(err, sizeErr, peersErr)
 }

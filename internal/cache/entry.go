@@ -118,13 +118,14 @@ func (c *Cache) Publish(ctx context.Context, keys []string, values [][]byte, ttl
 	return results(verdicts), nil
 }
 
-// Bump gives each generation key a new number. A zero ttl means none.
-func (c *Cache) Bump(ctx context.Context, keys []string, ttl time.Duration) ([]Result, error) {
+// Bump gives each generation key a new number. A zero ttl means none. With onlyCached, absent keys
+// are Skipped.
+func (c *Cache) Bump(ctx context.Context, keys []string, ttl time.Duration, onlyCached bool) ([]Result, error) {
 	verdicts, err := c.evalKeys(ctx, bumpScript, keys, Published, func([]int) []any {
 		if ttl == 0 {
-			return []any{time.Now().UnixMicro(), ""}
+			return []any{time.Now().UnixMicro(), "", flag(onlyCached)}
 		}
-		return []any{time.Now().UnixMicro(), jitter(ttl)}
+		return []any{time.Now().UnixMicro(), jitter(ttl), flag(onlyCached)}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("bump generations in Redis: %w", err)

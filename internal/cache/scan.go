@@ -107,17 +107,23 @@ func (c *Cache) Shards(ctx context.Context) ([]Shard, error) {
 		shards = append(shards, shard)
 		return nil
 	}
-	var err error
-	if client, single := c.redis.(*redis.Client); single {
-		err = visit(ctx, client)
-	} else if err = c.cluster.ForEachMaster(ctx, visit); err != nil {
-		c.cluster.ReloadState(ctx)
-	}
-	if err != nil {
+	if err := c.eachShard(ctx, visit); err != nil {
 		return nil, fmt.Errorf("ask Redis about its shards: %w", err)
 	}
 	slices.SortFunc(shards, func(a, b Shard) int { return strings.Compare(a.Address, b.Address) })
 	return shards, nil
+}
+
+// eachShard visits every primary, all at once.
+func (c *Cache) eachShard(ctx context.Context, visit func(context.Context, *redis.Client) error) error {
+	if client, single := c.redis.(*redis.Client); single {
+		return visit(ctx, client)
+	}
+	err := c.cluster.ForEachMaster(ctx, visit)
+	if err != nil {
+		c.cluster.ReloadState(ctx)
+	}
+	return err
 }
 
 // Size counts the keys of every shard.

@@ -83,8 +83,12 @@ func sideKeys(keys []string) []string {
 	return sides
 }
 
-// SideKeyOwner is the inverse of SideKey.
-func SideKeyOwner(side string) (string, bool) {
-	_, key, found := strings.Cut(side, "}:")
-	return key, found && SideKey(key) == side
+// SideKeyOwners returns the key that each side key belongs to, and leaves out whatever is none.
+func SideKeyOwners(sides []string) (keys []string) {
+	for _, side := range sides {
+		if _, key, found := strings.Cut(side, "}:"); found && SideKey(key) == side {
+			keys = append(keys, key)
+		}
+	}
+	return keys
 }

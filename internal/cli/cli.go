@@ -87,7 +87,7 @@ func (s *session) root() *cobra.Command {
 	}
 	group("Run:", s.initialize(), s.doctor(), s.serve())
 	group("Look:", s.status(), s.sync(), s.explain(), s.pending())
-	group("Mend:", s.signal(), s.repair(), s.replay(), s.reconcile(), s.backfill(), s.recompute(), s.purge(), s.jobs(), s.letters())
+	group("Mend:", s.signal(), s.repair(), s.replay(), s.reconcile(), s.backfill(), s.recompute(), s.purge(), s.jobs(), s.letters(), s.doubts())
 	group("Steer:", s.pause(), s.resume(), s.override(), s.switches())
 	root.AddCommand(command("version", "Print the build", cobra.NoArgs, func(context.Context, []string) error {
 		s.printf("unstale %s, %s, %s/%s\n", app.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/unstale/unstale/api"
@@ -82,6 +83,8 @@ func (s *session) printJob(job api.Job) {
 		row("Error", job.Error)
 		row("Transactions", when(p.Transactions > 0, fmt.Sprint(p.Transactions)))
 		row("Keys", fmt.Sprintf("%d handled, %d published, %d deleted", p.Keys, p.Published, p.Deleted))
+		row("Memory", describeMemory(job.Task))
+		row("In doubt", when(p.InDoubt > 0, fmt.Sprintf("%d keys were left alone, because nothing shows that they are the model's", p.InDoubt)))
 		row("Dead letters", when(p.DeadLetters > 0, fmt.Sprintf("%d: %s", p.DeadLetters, p.Cause)))
 		row("Drift", when(job.Kind == models.ReconcileJob, fmt.Sprintf("%d stale (%d by version), %d orphaned, %d missing; %d could not be compared", d.Stale, d.Version, d.Orphaned, d.Missing, d.Unverified)))
 		row("Workflow", job.URL)
@@ -92,6 +95,20 @@ func (s *session) printJob(job api.Job) {
 			row("  "+cmp.Or(string(f.Verdict), "key"), f.Key)
 		}
 	})
+}
+
+// describeMemory words what a backfill needs of Redis, if that is known.
+func describeMemory(task models.Task) string {
+	m := task.Memory
+	if m == nil {
+		return ""
+	}
+	text := fmt.Sprintf("about %s for %s keys, if none is cached yet", humanize.IBytes(uint64(m.Bytes)), humanize.Comma(m.Keys))
+	if m.Spare == nil {
+		return text + "; Redis has no maxmemory"
+	}
+	text += fmt.Sprintf("; Redis can spare %s", humanize.IBytes(uint64(*m.Spare)))
+	return text + when(m.Bytes > *m.Spare, cmp.Or(when(task.Evict, ", and will evict other keys"), ", so it will stop early"))
 }
 
 func (s *session) letters() *cobra.Command {

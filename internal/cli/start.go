@@ -54,20 +54,23 @@ func (s *session) replay() *cobra.Command {
 	return cmd
 }
 
-func (s *session) wholeModel(verb, path, short string) *cobra.Command {
-	var r api.ModelRequest
-	return s.starting(verb+" MODEL", short, cobra.ExactArgs(1), &r.JobOptions, func(args []string) request {
-		r.Model = args[0]
-		return post(path, r)
-	})
-}
-
 func (s *session) backfill() *cobra.Command {
-	return s.wholeModel("backfill", "/v1/backfills", "Cache every row of a model")
+	var r api.BackfillRequest
+	cmd := s.starting("backfill MODEL", "Cache every row of a model", cobra.ExactArgs(1), &r.JobOptions, func(args []string) request {
+		r.Model = args[0]
+		return post("/v1/backfills", r)
+	})
+	cmd.Flags().BoolVar(&r.Evict, "evict", false, "go on when Redis is full, and let it evict other keys")
+	cmd.Flags().BoolVar(&r.DryRun, "dry-run", false, "only estimate the memory")
+	return cmd
 }
 
 func (s *session) purge() *cobra.Command {
-	return s.wholeModel("purge", "/v1/purges", "Delete all of a model's keys")
+	var r api.ModelRequest
+	return s.starting("purge MODEL", "Delete all of a model's keys", cobra.ExactArgs(1), &r.JobOptions, func(args []string) request {
+		r.Model = args[0]
+		return post("/v1/purges", r)
+	})
 }
 
 func (s *session) reconcile() *cobra.Command {
@@ -103,6 +106,9 @@ func (s *session) repair() *cobra.Command {
 func (s *session) follow(ctx context.Context, r request, wait bool) error {
 	job, err := call[api.Job](ctx, s, r)
 	if err == nil && wait {
+		if job.Task.Memory != nil && !job.Task.DryRun {
+			_, _ = fmt.Fprintln(s.err, "It adds", describeMemory(job.Task))
+		}
 		job, err = s.await(ctx, job)
 	}
 	if err != nil {

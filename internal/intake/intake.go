@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/unstale/unstale/internal/envelope"
 	"github.com/unstale/unstale/internal/metrics"
@@ -95,7 +96,7 @@ func (in *Intake) AcceptEach(ctx context.Context, kind string, bodies [][]byte, 
 
 // read reduces a body to signals. The receipt lacks what only the store can tell.
 func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Signal, receipt models.Receipt, err error) {
-	changes, err := envelope.Parse(body)
+	changes, err := parse(ctx, body)
 	if err != nil {
 		return nil, receipt, err
 	}
@@ -110,10 +111,38 @@ func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Sign
 		return nil, receipt, err
 	}
 	signals = slices.DeleteFunc(all, func(s *models.Signal) bool { return s == nil })
+	markSize(signals)
 	slices.Sort(notes)
-	receipt.Ignored, receipt.Notes = len(changes)-len(signals), slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
+	notes = slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
+	receipt.Ignored, receipt.Notes = len(changes)-len(signals), notes[:min(len(notes), maxNotes)]
 	in.count("ignored", receipt.Ignored)
 	return signals, receipt, in.admit(ctx, signals)
+}
+
+// parsing bounds the bytes that are being parsed at once. A wrong body can take fifty times its size.
+var parsing = semaphore.NewWeighted(envelope.MaxBytes)
+
+func parse(ctx context.Context, body []byte) ([]envelope.Change, error) {
+	size := int64(min(len(body), envelope.MaxBytes))
+	if err := parsing.Acquire(ctx, size); err != nil {
+		return nil, err
+	}
+	defer parsing.Release(size)
+	return envelope.Parse(body)
+}
+
+// maxNotes bounds the notes in a receipt.
+const maxNotes = 20
+
+// markSize treats the changes of one body as one transaction.
+func markSize(signals []*models.Signal) {
+	keys := 0
+	for _, signal := range signals {
+		keys += len(signal.Hits)
+	}
+	for _, signal := range signals {
+		models.SizeOf(len(signals), keys).Mark(signal.Hits)
+	}
 }
 
 func isSweep(hit models.Hit) bool { return hit.Scope.Reach == models.Whole }

@@ -27,7 +27,7 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 	}
 	if c.Op == envelope.Statement {
 		in.forget()
-		if hits := in.Catalog.Sweeps(sqltext.ParseEffect(c.SQL, schema).Affects, "a signal told of a statement that may have changed its rows", policy); len(hits) > 0 {
+		if hits := in.Catalog.Sweeps(stalesOf(c.SQL, schema), "a signal told of a statement that may have changed its rows", policy); len(hits) > 0 {
 			signal = &models.Signal{Hits: hits}
 		}
 		return signal, "", nil
@@ -51,6 +51,17 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 	return signal, note, err
 }
 
+// stalesOf returns the test for models that a statement may have made stale. A signal does not say
+// what the schema was when it ran, so a write may have reached any table, and a new type be narrower.
+func stalesOf(sql, schema string) func(*models.Model, models.TableName) bool {
+	effect := sqltext.ParseEffect(sql, schema)
+	if !effect.Rows {
+		return effect.Stales
+	}
+	harmless := source.ChangesNothingCached(sqltext.ReadAccess(sql, schema, false))
+	return func(*models.Model, models.TableName) bool { return !harmless }
+}
+
 var oneGTID = regexp.MustCompile(`^[0-9a-f-]{36}:[1-9]\d{0,17}$`)
 
 // awaitVisible waits for a commit that a stream has read from this server's binlog, where it shows
@@ -59,7 +70,7 @@ func (in *Intake) awaitVisible(ctx context.Context, gtid string) error {
 	if server := in.Source.Server(); !server.GTIDs || !strings.HasPrefix(gtid, server.Identity) || !oneGTID.MatchString(gtid) {
 		return nil
 	}
-	if _, err := in.Source.AwaitVisible(ctx, gtid); err != nil {
+	if err := in.Source.AwaitVisible(ctx, gtid); err != nil {
 		return fmt.Errorf("transaction %s: %w", gtid, err)
 	}
 	return nil

@@ -101,8 +101,7 @@ func (j *Jobs) execute(ctx context.Context, job models.Job, reuse enums.Workflow
 // Sweep runs the job that answers a sweep, and waits for it. After a restart it finds the job that
 // was running.
 func (j *Jobs) Sweep(ctx context.Context, sweep models.Sweep) error {
-	id := j.Store.Deployment.WorkflowID(fmt.Sprintf("sweep-%s-%d-%s", sweep.Name, sweep.Owed, sweep.Token))
-	job := j.newJob(id, models.SweepJob, models.Task{Model: sweep.Model, Retired: sweep.Retired, Late: sweep.Late, Reason: sweep.Reason})
+	job := j.newJob(sweep.JobID(j.Store.Deployment), models.SweepJob, models.Task{Model: sweep.Model, Retired: sweep.Retired, Late: sweep.Late, Reason: sweep.Reason})
 	run, err := j.execute(ctx, job, enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY)
 	if err != nil {
 		return err

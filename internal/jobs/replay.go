@@ -77,7 +77,7 @@ func (j *Jobs) allBut(ctx context.Context, wanted string, purged func(string) er
 	}
 	all, err := j.Source.SubtractGTIDs(ctx, wanted, "")
 	if source.Permanent(err) {
-		return "", models.Invalid(fmt.Sprintf("%q is not a GTID set; write it as UUID:1-100", wanted))
+		return "", models.Invalid(fmt.Sprintf("%.100q is not a GTID set; write it as UUID:1-100", wanted))
 	}
 	left, _ := j.Source.SubtractGTIDs(ctx, wanted, gone)
 	unknown, _ := j.Source.SubtractGTIDs(ctx, wanted, executed)

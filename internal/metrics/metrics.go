@@ -46,7 +46,7 @@ func New(catalog models.Catalog) *Metrics {
 		Registry: registry, unsaved: map[string]models.Counts{},
 		Transactions: counter("transactions", "Transactions that dirtied a key.").WithLabelValues(),
 		Reconnects:   counter("binlog_reconnects", "Times that the link to the binlog failed.").WithLabelValues(),
-		Statements:   counter("statement_writes", "Writes that were logged as statements, each of which sweeps every model.").WithLabelValues(),
+		Statements:   counter("statement_writes", "Writes that were logged as statements, and swept the models that they can reach.").WithLabelValues(),
 		Retries:      counter("retries", "Failed attempts to refresh a batch.").WithLabelValues(),
 		Alerts:       counter("retry_alerts", "Failed attempts from a batch's fifth on.").WithLabelValues(),
 		Workflows:    counter("workflows", "Workflows started for changes.", "workflow"),

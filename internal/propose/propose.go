@@ -99,7 +99,8 @@ func (d *Draft) compile(ctx context.Context, src *source.Source, table *models.T
 	}
 	var problems models.Problems
 	compiled := src.Compile(ctx, []models.Spec{spec}, &problems)
-	if append(catalog, compiled...).CheckOverlaps(&problems); problems.Fatal() {
+	append(catalog, compiled...).SeparateKeyspaces(&problems)
+	if problems.Fatal() {
 		return nil
 	}
 	return compiled[0]

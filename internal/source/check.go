@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,18 +66,17 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	if retention, _ := s.Retention(ctx); retention > 0 && retention.Std() < 24*time.Hour {
 		problems.Warn(path, "the binlog is kept for %s, and a longer stop sweeps every model; run SET PERSIST binlog_expire_logs_seconds = 259200 (on RDS and Aurora, CALL mysql.rds_set_configuration('binlog retention hours', 72))", retention)
 	}
-	var barrier models.Barrier
 	if !server.GTIDs && values["binlog_order_commits"] == "OFF" {
 		want(problems.Add, "binlog_order_commits", "ON", "")
 	} else if !server.GTIDs && !s.Passive {
-		if barrier, err = s.AwaitVisible(ctx, ""); err != nil {
+		if err := s.checkMarker(ctx); err != nil {
 			marker := quoteTable(models.TableName{Schema: s.Endpoint.Database, Name: MarkerTable})
 			problems.Add(path, "%v; without GTIDs unstale needs one table of its own: run %s", err, s.Grant(ctx, "CREATE, SELECT, INSERT, UPDATE", marker))
 		}
 	}
 	for i, r := range s.replicas {
-		// A replica may be down or behind for now; the second delete waits for it.
-		if err := s.replicaHas(ctx, r, barrier); err != nil && !errors.Is(err, ErrNotYet) && number(err) != noSuchTable {
+		// A replica may be down for now; the second delete waits for it.
+		if err := r.db.PingContext(ctx); err != nil {
 			problems.Warn(fmt.Sprintf("mysql.replicas.%d", i), "%v; second deletes wait for this replica, so mend it or take it off the list", err)
 		}
 	}

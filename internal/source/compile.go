@@ -31,7 +31,7 @@ func (s *Source) Compile(ctx context.Context, specs []models.Spec, problems *mod
 			catalog, s.plans[spec.Name] = append(catalog, c.model), c.plan
 		}
 	}
-	catalog.CheckOverlaps(problems)
+	catalog.SeparateKeyspaces(problems)
 	return catalog
 }
 
@@ -124,6 +124,7 @@ func (c *compiler) bindTable(ctx context.Context) {
 			c.refuse("member", `names no column, so every row would give the same member; put the column in braces, as in "{id}"`)
 		}
 	}
+	m.BindExceptions(&c.problems)
 	trigger.Keys, trigger.Member = m.Keys, m.MemberTemplate
 }
 
@@ -151,7 +152,7 @@ func (c *compiler) template(field, source string, encoded bool, table *models.Ta
 
 func (c *compiler) checkKey(field string, t *models.Template, table *models.Table) {
 	m, names := c.model, models.Names(t.Columns)
-	if (m.Strategy == models.Upsert || len(m.Compare) > 0) && !table.IdentifiedBy(t) {
+	if (m.Strategy == models.Upsert || len(m.Compare) > 0 && !t.IsConstant()) && !table.IdentifiedBy(t) {
 		c.refuse(field, "several rows of %s can have this key; name all the columns of a unique index, or use strategy: rebuild with rows: many", table)
 	}
 	if strings.HasPrefix(t.Prefix(), models.OwnPrefix) {

@@ -49,6 +49,7 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		c.refuse(field, "%v", err)
 		return
 	}
+	m.WouldRead = parsed.WouldRead
 	if m.Query == "" {
 		c.probeTable(ctx, field, q)
 	} else if columns, ok := c.probe(ctx, field, q, m.Keys[0]); ok {

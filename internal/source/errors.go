@@ -46,5 +46,30 @@ func Permanent(err error) bool {
 	return n != 0 && !fromProxy && !slices.Contains(passingErrors, n)
 }
 
-// BreaksModel reports whether a permanent error would befall every key of its model.
-func BreaksModel(err error) bool { return slices.Contains(modelErrors, number(err)) }
+// breaksModel reports whether a permanent error would befall every key of its model.
+func breaksModel(err error) bool { return slices.Contains(modelErrors, number(err)) }
+
+// Bisect runs do on items. After a permanent fault it runs it on halves, until it has found those
+// at fault, and hands them to giveUp. It returns any passing fault.
+func Bisect[S ~[]E, E any](src *Source, items S, do func(S) error, giveUp func(S, error) error) error {
+	var try func(S, error) error
+	try = func(items S, err error) error {
+		switch {
+		case !Permanent(err):
+			return err
+		case len(items) == 1 || breaksModel(err):
+			return giveUp(items, err)
+		}
+		left, right := items[:len(items)/2], items[len(items)/2:]
+		if err := try(left, do(left)); err != nil {
+			return err
+		}
+		return try(right, do(right))
+	}
+	err := do(items)
+	if breaksModel(err) { // the schema may have changed since it was read
+		src.Forget()
+		err = do(items)
+	}
+	return try(items, err)
+}

@@ -14,9 +14,13 @@ import (
 
 // show runs a statement that cannot be prepared, and returns its rows as text.
 func (p *pools) show(ctx context.Context, statement string) ([][]string, error) {
+	return show(ctx, p.control, statement)
+}
+
+func show(ctx context.Context, db *sql.DB, statement string) ([][]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
-	rows, err := p.control.QueryContext(ctx, statement)
+	rows, err := db.QueryContext(ctx, statement)
 	if err != nil {
 		return nil, err
 	}

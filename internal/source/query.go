@@ -142,9 +142,10 @@ func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope
 		if len(strays) > 0 {
 			return nil, Fault("the type of a column that it takes has changed")
 		}
-		rows := make([]int, len(chunk))
+		rows, hits, held := make([]int, len(chunk)), make([][]models.Hit, len(chunk)), found.Len()
 		err := s.runEach(ctx, s.plans[m.Name].lookups[scope.Trigger], groups[0], func(i int, r *result) error {
-			if rows[i]++; rows[i] > s.limits.LookupKeys || found.Len() > 20*s.limits.LookupKeys {
+			rows[i]++
+			if rows[i] > s.limits.LookupKeys || held > 20*s.limits.LookupKeys {
 				return faultf("it gave more keys than limits.lookup_keys, %d", s.limits.LookupKeys)
 			}
 			for _, t := range m.Keys {
@@ -156,14 +157,19 @@ func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope
 					}
 					row[j] = r.values[at]
 				}
-				if key, ok := t.Append(nil, row); ok {
-					found.In(models.Scope{Model: m.Name, Reach: t.Reach(), Override: scope.Override}).Add(string(key), "")
+				if key, ok := t.Append(nil, row); ok && (t.IsPattern() || !m.Excepts(string(key))) {
+					hits[i] = append(hits[i], models.Hit{Scope: models.Scope{Model: m.Name, Reach: t.Reach(), Size: scope.Size, Override: scope.Override}, Key: string(key)})
+					held++
 				}
 			}
 			return nil
 		})
 		if err != nil {
 			return nil, err
+		}
+		for i := range hits { // one changed row can stand for many
+			models.SizeOf(rows[i], len(hits[i])).Mark(hits[i])
+			found.Add(hits[i]...)
 		}
 	}
 	return found, nil

@@ -211,13 +211,8 @@ func (s *Source) LoadRows(ctx context.Context, m *models.Model, columns []string
 // NamesOneRow reports whether each key of the template tells which one row it stands for.
 func (s *Source) NamesOneRow(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
 	names, err := s.tablesOf(ctx, m)
-	if err != nil || len(names) == 0 || t.IsPattern() || t.OneWayFilter() != "" {
+	if err != nil || len(names) == 0 || t.IsPattern() || !t.Searchable() {
 		return false, err
-	}
-	for i, c := range t.Columns {
-		if t.Filtered(i, "lower") && !c.IgnoresCase {
-			return false, nil
-		}
 	}
 	table, err := s.Table(ctx, names[0])
 	return err == nil && table.IdentifiedBy(t), err

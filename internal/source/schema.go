@@ -144,6 +144,11 @@ func (s *Source) Cascades(ctx context.Context) ([]models.Cascade, error) {
 	if err != nil || native["innodb_native_foreign_keys"] == "OFF" { // from 9.6 they are logged, unless this is on
 		return nil, err
 	}
+	return s.foreignKeyActions(ctx)
+}
+
+// foreignKeyActions lists the foreign keys that change rows of their tables.
+func (s *Source) foreignKeyActions(ctx context.Context) ([]models.Cascade, error) {
 	rows, err := s.texts(ctx, `SELECT k.constraint_name, k.table_schema, k.table_name, k.referenced_table_schema, k.referenced_table_name,
 			k.column_name, k.referenced_column_name, r.delete_rule, r.update_rule
 		FROM information_schema.key_column_usage k LEFT JOIN information_schema.referential_constraints r

@@ -58,7 +58,7 @@ type Server struct {
 	GTIDs    bool
 }
 
-// MariaDB reports the flavour. Its GTIDs are of another kind, and are not used.
+// MariaDB reports the flavour. Its GTIDs are of another kind, and serve only to wait for replicas.
 func (s Server) MariaDB() bool { return strings.Contains(s.Version, "MariaDB") }
 
 // IdentitySQL is the expression that gives Identity.

@@ -25,7 +25,7 @@ var errMoved = errors.New("the address of MySQL leads to another server now")
 // Source is the primary, and the replicas that applications read.
 type Source struct {
 	Endpoint Endpoint
-	// Passive keeps CheckLog from trying the marker row.
+	// Passive turns off the visibility wait where that may write, which is without GTIDs.
 	Passive bool
 
 	settings config.MySQL
@@ -41,9 +41,10 @@ type Source struct {
 // pools are connections that all lead to one server. A wait on one server says nothing of a load
 // from another, so a connection that finds another replaces them all.
 type pools struct {
-	server  Server
-	reads   *sql.DB // read-only
-	control *sql.DB // positions, waits and the marker, which slow loads must not crowd out
+	server     Server
+	reads      *sql.DB          // read-only
+	control    *sql.DB          // positions, waits and the marker, which slow loads must not crowd out
+	checkpoint checkpointSearch // on MariaDB
 }
 
 // Open connects to the primary.

@@ -4,7 +4,10 @@ package sqltext
 
 import (
 	"iter"
+	"slices"
 	"strings"
+
+	"github.com/unstale/unstale/models"
 )
 
 type tokenKind int
@@ -43,8 +46,9 @@ func next(s string) (tokenKind, int) {
 		return other, quoteSize(s)
 	case c == '#', strings.HasPrefix(s, "--") && (len(s) == 2 || s[2] <= ' '):
 		return other, through(1, "\n")
-	case strings.HasPrefix(s, "/*!"):
-		return other, len(s) - len(strings.TrimLeft(s[3:], "0123456789"))
+	case strings.HasPrefix(s, "/*!"), strings.HasPrefix(s, "/*M!"):
+		_, version, _ := strings.Cut(s, "!")
+		return other, len(s) - len(strings.TrimLeft(version, "0123456789"))
 	case strings.HasPrefix(s, "/*"):
 		return other, through(2, "*/")
 	case c == ':' && wordSize(s[1:]) > 0:
@@ -77,16 +81,73 @@ func wordSize(s string) int {
 	return len(s)
 }
 
+// A term is a token that means something: neither space nor a comment.
+type term struct {
+	kind  tokenKind
+	text  string
+	start int // in the SQL
+}
+
+func terms(sql string) (all termList) {
+	start := 0
+	for kind, text := range tokens(sql) {
+		if !isSpace(text) {
+			all = append(all, term{kind, text, start})
+		}
+		start += len(text)
+	}
+	return all
+}
+
+func isSpace(token string) bool {
+	return token[0] <= ' ' || token[0] == '#' || strings.HasPrefix(token, "--") || strings.HasPrefix(token, "/*")
+}
+
+// is reports whether the term is one of these keywords or marks, given in lower case.
+func (t term) is(texts ...string) bool {
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.EqualFold(t.text, text) })
+}
+
+// name returns the name that the term may be. Under ANSI_QUOTES, text in double quotes is one too.
+func (t term) name() (string, bool) {
+	if t.kind == word {
+		return t.text, true
+	}
+	if t.kind != quoted && !strings.HasPrefix(t.text, `"`) {
+		return "", false
+	}
+	mark := t.text[:1]
+	return strings.ReplaceAll(strings.TrimSuffix(t.text[1:], mark), mark+mark, mark), true
+}
+
+// A termList gives the zero term outside its bounds.
+type termList []term
+
+func (l termList) at(i int) term {
+	if i < 0 || i >= len(l) {
+		return term{}
+	}
+	return l[i]
+}
+
+// qualifiedName reads "name" or "schema.name" at i, and returns the index after it, or i if there is none.
+func (l termList) qualifiedName(i int, schema string) (models.TableName, int) {
+	first, isName := l.at(i).name()
+	if !isName {
+		return models.TableName{}, i
+	}
+	if second, isName := l.at(i + 2).name(); isName && l.at(i+1).is(".") {
+		return models.TableName{Schema: first, Name: second}, i + 3
+	}
+	return models.TableName{Schema: schema, Name: first}, i + 1
+}
+
 // Words lists the keywords and names in sql, in lower case.
 func Words(sql string) []string {
 	var words []string
 	for kind, text := range tokens(sql) {
-		switch {
-		case kind == word:
-			words = append(words, strings.ToLower(text))
-		case kind == quoted, text[0] == '"': // under ANSI_QUOTES, that is a name too
-			mark := text[:1]
-			words = append(words, strings.ToLower(strings.ReplaceAll(strings.TrimSuffix(text[1:], mark), mark+mark, mark)))
+		if name, isName := (term{kind: kind, text: text}).name(); isName {
+			words = append(words, strings.ToLower(name))
 		}
 	}
 	return words
@@ -102,8 +163,7 @@ func Positional(sql string) (string, []string) {
 			names, text = append(names, text[1:]), "?"
 		}
 		out.WriteString(text)
-		comment := text[0] == '#' || strings.HasPrefix(text, "--") || strings.HasPrefix(text, "/*")
-		if !comment && text != ";" && text[0] > ' ' {
+		if !isSpace(text) && text != ";" {
 			end = out.Len()
 		}
 	}

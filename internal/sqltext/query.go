@@ -27,6 +27,7 @@ type Query struct {
 	aliases map[string][]models.TableName
 	tied    [][2]string // columns that are set equal to a parameter or a namesake; USING gives the qualifier *
 	columns [][2]string // qualifier and name, which is * for all
+	unnamed bool        // it may use columns that it does not name: it has a natural join, or was not parsed
 }
 
 func parse(sql string) (nodes []ast.StmtNode, err error) {
@@ -75,6 +76,7 @@ func ParseQuery(sql, schema string, tables []models.TableName) (*Query, error) {
 		case *ast.SelectStmt:
 			refused = refused || n.SelectIntoOpt != nil || n.LockInfo != nil && n.LockInfo.LockType != ast.SelectLockNone
 		case *ast.Join:
+			q.unnamed = q.unnamed || n.NaturalJoin
 			for _, c := range n.Using {
 				q.tied = append(q.tied, [2]string{"*", c.Name.L})
 			}
@@ -129,6 +131,7 @@ func (q *Query) guess(words []string, schema string, tables []models.TableName) 
 			q.Tables = append(q.Tables, t)
 		}
 	}
+	q.unnamed = true
 	q.Functions, q.Ordered = words, slices.Contains(words, "order")
 	return nil
 }
@@ -142,6 +145,11 @@ func (q *Query) Reads(table models.TableName, column string) bool {
 		}
 		return (c[1] == "*" || strings.EqualFold(c[1], column)) && slices.ContainsFunc(tables, table.Matches)
 	})
+}
+
+// WouldRead reports whether the query's result may change when a table gains a column.
+func (q *Query) WouldRead(table models.TableName, column string) bool {
+	return q.Reads(table, column) || q.unnamed && slices.ContainsFunc(q.Tables, table.Matches)
 }
 
 func tableName(t *ast.TableName, schema string) models.TableName {

@@ -36,27 +36,40 @@ func TestTokensJoinBackToAnyText(t *testing.T) {
 	})
 }
 
-func TestWhatAStatementAffects(t *testing.T) {
+func TestWhatDDLRewrites(t *testing.T) {
 	table := models.TableName{Schema: "shop", Name: "t"}
 	for _, sql := range []string{
 		"TRUNCATE t", "truncate table `shop`.`T`", "/* app */ ALTER TABLE t DROP PARTITION a", "RENAME TABLE a TO b, c TO t", "DROP TABLE IF EXISTS a, t",
-		"ALTER TABLE a EXCHANGE PARTITION p WITH TABLE t", "ALTER TABLE a RENAME TO t", "ALTER TABLE t MODIFY v TINYINT", "ALTER TABLE t ADD INDEX (a), DROP b",
-		"ALTER TABLE t CONVERT TO CHARACTER SET latin1", "ALTER TABLE t ADD p POINT SRID 0", "DROP DATABASE shop", "CREATE OR REPLACE VIEW t AS SELECT 1",
-		"ALTER ALGORITHM=UNDEFINED DEFINER=`user`@`%` VIEW t AS SELECT 1", "UPDATE other SET a = 1", "SELECT `shop`.`f`()", "/*!40000 DROP TABLE t */",
-		"ALTER IGNORE TABLE t ADD UNIQUE (a)", "SET STATEMENT a = 1 FOR TRUNCATE t", "ALTER TABLE t IMPORT TABLESPACE",
+		"ALTER TABLE a EXCHANGE PARTITION p WITH TABLE t", "ALTER TABLE a RENAME TO t", "ALTER TABLE t ADD INDEX (a), DROP b", "ALTER TABLE t ADD c INT, DROP b",
+		"ALTER TABLE t CONVERT TO CHARACTER SET latin1", "ALTER TABLE t CHANGE a b POINT SRID 0", "DROP DATABASE shop", "CREATE OR REPLACE VIEW t AS SELECT 1",
+		"ALTER ALGORITHM=UNDEFINED DEFINER=`user`@`%` VIEW t AS SELECT 1", "/*!40000 DROP TABLE t */", "ALTER IGNORE TABLE t ADD c INT UNIQUE",
+		"ALTER IGNORE TABLE t ADD UNIQUE (a)", "SET STATEMENT a = 1 FOR TRUNCATE t", "ALTER TABLE t IMPORT TABLESPACE", "ALTER TABLE t ADD PRIMARY KEY (a)",
 	} {
-		require.True(t, ParseEffect(sql, "shop").Affects(table), sql)
+		require.True(t, ParseEffect(sql, "shop").Rewrites(table), sql)
 	}
 	for _, sql := range []string{
 		"CREATE INDEX i ON t (a)", "DROP INDEX i ON t", "ALTER TABLE t ADD UNIQUE (a), ALGORITHM=INPLACE", "ALTER TABLE t COMMENT 'x'", "TRUNCATE other.t",
 		"OPTIMIZE TABLE t", "GRANT SELECT ON t TO u", "CREATE USER t", "CREATE TABLE t (a INT)", "CREATE TABLE c LIKE t", "DROP DATABASE other",
-		"CREATE DEFINER=`root`@`%` TRIGGER x AFTER INSERT ON t FOR EACH ROW DELETE FROM t", "SAVEPOINT `t`", "ALTER TABLE u ADD p POINT SRID 0", "",
+		"CREATE DEFINER=`root`@`%` TRIGGER x AFTER INSERT ON t FOR EACH ROW DELETE FROM t", "SAVEPOINT `t`", "ALTER TABLE u CHANGE a b POINT SRID 0", "",
+		"ALTER TABLE t ADD p POINT SRID 0, ADD INDEX (a), ALGORITHM = INSTANT", "/*!40000 ALTER TABLE `t` DISABLE KEYS */",
 	} {
-		require.False(t, ParseEffect(sql, "shop").Affects(table), sql)
+		require.False(t, ParseEffect(sql, "shop").Rewrites(table), sql)
 	}
-	require.False(t, ParseEffect("ALTER TABLE t ADD p POINT SRID 0", "other").Affects(table))
-	require.True(t, ParseEffect("ALTER TABLE `Shop`.t ADD p POINT SRID 0", "other").Affects(table))
-	require.True(t, ParseEffect("DROP TABLE shop_1.t_9", "").Affects(models.TableName{Schema: "shop_*", Name: "t_*"}))
+	require.False(t, ParseEffect("ALTER TABLE t CHANGE a b POINT SRID 0", "other").Rewrites(table))
+	require.True(t, ParseEffect("ALTER TABLE `Shop`.t CHANGE a b POINT SRID 0", "other").Rewrites(table))
+	require.True(t, ParseEffect("DROP TABLE shop_1.t_9", "").Rewrites(models.TableName{Schema: "shop_*", Name: "t_*"}))
+}
+
+func TestWhichStatementsWriteRowsAndWhichUnlinkTables(t *testing.T) {
+	for sql, want := range map[string][2]bool{
+		"UPDATE t SET a = 1": {true, false}, "SELECT `shop`.`f`()": {true, false}, "ANALYZE TABLE t": {false, false},
+		"DROP TRIGGER x": {false, true}, "DROP FUNCTION f": {false, true}, "CREATE OR REPLACE VIEW v AS SELECT 1": {false, true}, "DROP TABLE t": {false, true},
+		"ALTER TABLE t DROP FOREIGN KEY k": {false, true}, "RENAME TABLE a TO b": {false, true}, "ALTER DEFINER = `user`@`%` VIEW v AS SELECT 1": {false, true},
+		"ALTER TABLE t ADD c INT": {false, false}, "TRUNCATE t": {false, false}, "DROP USER u": {false, false}, "CREATE TABLE t (a INT)": {false, false},
+	} {
+		e := ParseEffect(sql, "shop")
+		require.Equal(t, want, [2]bool{e.Rows, e.Unlinks}, sql)
+	}
 }
 
 func TestWhatAQueryReads(t *testing.T) {

@@ -13,26 +13,41 @@ import (
 type Effect struct {
 	// Verb is the statement's first word. The rest may hold secrets, and is never shown.
 	Verb string
-	// Rows says that it changed rows. Triggers and cascades were not logged either, so that any
-	// table may have changed.
+	// Rows says that it changed rows: those of the tables that ReadAccess finds, and of any that
+	// those lead to.
 	Rows bool
+	// DDL says that it changed the definition of anything, or a grant.
+	DDL bool
 	// Redefines says that it is DDL on a table or a view, and ForeignKeys that it may add, drop or
 	// rename a foreign key or what that refers to.
 	Redefines, ForeignKeys bool
+	// Unlinks says that it may remove a way in which a write to one table reaches another.
+	Unlinks bool
+	// Defined are the tables that it creates, or changes in other ways than Columns tell.
+	Defined []models.TableName
+	// Columns are those that it adds to the table Altered, or defines anew under the same name.
+	Altered models.TableName
+	Columns []ColumnChange
 
 	tables []models.TableName
 	words  []string // of a statement that could not be parsed, and its default schema
 }
 
-// Affects reports whether a table, or any that fits it, may hold other values now.
-func (e Effect) Affects(table models.TableName) bool {
+// Rewrites reports whether DDL may have changed any value of a table, or of any that fits it. It
+// leaves out what Columns tell.
+func (e Effect) Rewrites(table models.TableName) bool {
 	named := func(word string) bool { return table.Matches(models.TableName{Schema: table.Schema, Name: word}) }
 	holds := func(word string) bool {
 		return word == "" || table.Matches(models.TableName{Schema: word, Name: table.Name})
 	}
-	return e.Rows || slices.ContainsFunc(e.words, named) && slices.ContainsFunc(e.words, holds) || slices.ContainsFunc(e.tables, func(t models.TableName) bool {
+	return slices.ContainsFunc(e.words, named) && slices.ContainsFunc(e.words, holds) || slices.ContainsFunc(e.tables, func(t models.TableName) bool {
 		return table.Matches(t) || t.Name == "*" && table.Matches(models.TableName{Schema: t.Schema, Name: table.Name})
 	})
+}
+
+// Stales reports whether DDL may have made keys of a model stale, through one of its tables.
+func (e Effect) Stales(m *models.Model, table models.TableName) bool {
+	return e.Rewrites(table) || table.Matches(e.Altered) && slices.ContainsFunc(e.Columns, func(c ColumnChange) bool { return c.stales(m, table) })
 }
 
 var (
@@ -64,20 +79,58 @@ func ParseEffect(sql, schema string) Effect {
 	}
 	e := Effect{Verb: strings.ToUpper(words[0])}
 	if !slices.Contains(ddlVerbs, words[0]) {
-		e.Rows = !slices.Contains(harmlessVerbs, words[0])
+		e.Rows, e.DDL = !slices.Contains(harmlessVerbs, words[0]), words[0] == "grant" || words[0] == "revoke"
 		return e
 	}
-	object := slices.IndexFunc(words, func(w string) bool { return slices.Contains(tableObjects, w) || slices.Contains(harmlessObjects, w) })
+	object := ""
+	if i := slices.IndexFunc(words, func(w string) bool { return slices.Contains(tableObjects, w) || slices.Contains(harmlessObjects, w) }); i >= 0 {
+		object = words[i]
+	}
 	// TRUNCATE needs no keyword before its table, and a view's definer may be called "user".
-	if object >= 0 && slices.Contains(harmlessObjects, words[object]) && words[0] != "truncate" && !slices.Contains(words[:min(len(words), 16)], "view") {
+	if words[0] == "truncate" {
+		object = "table"
+	} else if object != "table" && slices.Contains(words[:min(len(words), 16)], "view") {
+		object = "view"
+	}
+	e.DDL, e.Unlinks = true, unlinks(words, object)
+	if slices.Contains(harmlessObjects, object) {
 		return e
 	}
 	e.Redefines = true
-	e.ForeignKeys = slices.ContainsFunc(words, func(w string) bool { return w == "references" || w == "rename" || w == "change" || w == "foreign" })
+	e.ForeignKeys = hasAny(words, "references", "rename", "change", "foreign")
+	if words[0] == "alter" && object == "table" {
+		sql, e.Altered, e.Columns = cutColumnChanges(sql, schema)
+	}
+	if sql != "" {
+		e.readTables(sql, schema, words)
+	}
+	return e
+}
+
+func hasAny(words []string, wanted ...string) bool {
+	return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
+}
+
+// unlinks reports whether DDL may drop or replace a trigger, a routine, a view or a foreign key.
+func unlinks(words []string, object string) bool {
+	switch verb := words[0]; {
+	case verb == "truncate", verb == "repair", slices.Contains([]string{"index", "temporary", "role", "sequence"}, object):
+		return false
+	case verb == "create":
+		return hasAny(words[:min(len(words), 3)], "replace")
+	case verb == "alter" && object == "table":
+		return hasAny(words, "foreign", "constraint", "rename", "engine")
+	default:
+		return object != "user"
+	}
+}
+
+// readTables finds the tables whose values DDL may have changed.
+func (e *Effect) readTables(sql, schema string, words []string) {
 	nodes, err := parse(sql)
 	if err != nil || len(nodes) != 1 {
 		e.words = append(words, schema)
-		return e
+		return
 	}
 	switch n := nodes[0].(type) {
 	case *ast.DropDatabaseStmt:
@@ -85,17 +138,19 @@ func ParseEffect(sql, schema string) Effect {
 	case *ast.CreateViewStmt:
 		e.tables = []models.TableName{tableName(n.ViewName, schema)}
 	case *ast.CreateTableStmt:
+		e.Defined = []models.TableName{tableName(n.Table, schema)}
 		if n.Select != nil || slices.Contains(words[:min(len(words), 3)], "replace") {
-			e.tables = []models.TableName{tableName(n.Table, schema)}
+			e.tables = e.Defined
 		}
 	case *ast.AlterTableStmt:
 		if slices.Contains(words[:2], "ignore") || slices.ContainsFunc(n.Specs, changesValues) {
 			e.tables = tablesIn(n, schema)
+			e.Defined = e.tables
 		}
 	default:
 		e.tables = tablesIn(n, schema)
+		e.Defined = e.tables
 	}
-	return e
 }
 
 func changesValues(spec *ast.AlterTableSpec) bool {

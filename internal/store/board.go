@@ -18,6 +18,11 @@ type Board struct {
 	Sweeps       []models.Sweep    // owed
 	DeadLetters  map[string]int    // open, by model
 	Parked       []Parked
+	// Keyspaces are, by model, the one that the reader runs and those that are retired.
+	Keyspaces map[string][]models.Keyspace
+	// Doubts counts each model's keys in doubt, and Kept holds those that are the application's.
+	Doubts map[string]int
+	Kept   map[string]models.KeySet
 	// Beaten is when this instance last saw State.Beat rise.
 	Beaten time.Time
 }
@@ -96,26 +101,54 @@ func (s *Store) Reload(ctx context.Context) error {
 
 func (s *Store) fill(ctx context.Context, b *Board) error {
 	var shapes []models.Shape
-	var letters []struct {
-		Model string
-		Count int
-	}
+	var retired []models.RetiredKeyspace
+	var kept []models.KeptKeys
+	var letters, doubts modelCounts
 	db := s.with(ctx)
 	err := errors.Join(
 		db.Where("ended_at IS NULL").Order("id").Find(&b.Switches).Error,
-		db.Select("model", "fingerprint").Find(&shapes).Error,
+		db.Find(&shapes).Error,
+		db.Find(&retired).Error,
+		// A sweep records its doubts before it ends, so they are read after the sweeps.
 		db.Where("owed > done").Order("name").Find(&b.Sweeps).Error,
+		db.Model(&models.DoubtPage{}).Select("model, SUM(key_count) AS count").Group("model, job").Scan(&doubts).Error,
+		db.Find(&kept).Error,
 		db.Model(&models.DeadLetter{}).Select("model, COUNT(*) AS count").Where("status = ?", models.Open).Group("model").Scan(&letters).Error,
 		db.Model(&models.Queued{}).Select("paused_by, model, SUM(key_count) AS key_count").Where("paused_by > 0").Group("paused_by, model").Scan(&b.Parked).Error,
 	)
-	b.Fingerprints, b.DeadLetters = map[string]string{}, map[string]int{}
+	b.DeadLetters, b.Doubts = letters.byModel(), doubts.byModel()
+	b.Fingerprints, b.Keyspaces, b.Kept = map[string]string{}, map[string][]models.Keyspace{}, map[string]models.KeySet{}
 	for _, shape := range shapes {
 		b.Fingerprints[shape.Model] = shape.Fingerprint
+		b.Keyspaces[shape.Model] = []models.Keyspace{shape.Keyspace}
 	}
-	for _, count := range letters {
-		b.DeadLetters[count.Model] = count.Count
+	for _, r := range retired {
+		b.Keyspaces[r.Model] = append(b.Keyspaces[r.Model], r.Keyspace)
+	}
+	for _, sweep := range b.Sweeps { // format 1 recorded a retired keyspace only in its sweep
+		if sweep.Retired != nil {
+			b.Keyspaces[sweep.Model] = append(b.Keyspaces[sweep.Model], *sweep.Retired)
+		}
+	}
+	for _, k := range kept {
+		b.Kept[k.Model] = models.KeySet{}
+		b.Kept[k.Model].AddTargets(k.Keys)
 	}
 	return err
+}
+
+type modelCounts []struct {
+	Model string
+	Count int
+}
+
+// byModel takes the highest of a model's counts: two sweeps list much the same keys in doubt.
+func (counts modelCounts) byModel() map[string]int {
+	byModel := map[string]int{}
+	for _, c := range counts {
+		byModel[c.Model] = max(byModel[c.Model], c.Count)
+	}
+	return byModel
 }
 
 // ParkedKeys counts the keys that fit the test.

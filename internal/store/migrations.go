@@ -17,6 +17,9 @@ var migrations = []func(*gorm.DB) error{
 			&models.DeadLetter{}, &models.Job{}, &models.Switch{}, &models.Tally{},
 			&models.SignalID{}, &models.Waiting{}, &models.Reject{}, &models.OwedPurge{})
 	},
+	func(db *gorm.DB) error {
+		return db.AutoMigrate(&models.RetiredKeyspace{}, &models.DoubtPage{}, &models.KeptKeys{})
+	},
 }
 
 type migration struct {

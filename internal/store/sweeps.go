@@ -28,17 +28,24 @@ func owe(tx *gorm.DB, sweeps []models.Sweep) error {
 	return nil
 }
 
-// FinishSweep records that a sweep has answered every cause up to sweep.Owed.
+// FinishSweep records that a sweep has answered every cause up to sweep.Owed. It has found
+// again every key that was still in doubt, so the earlier list goes.
 func (s *Store) FinishSweep(ctx context.Context, sweep models.Sweep) error {
 	return s.change(ctx, "record a finished sweep", func(tx *gorm.DB) error {
+		if sweep.Retired == nil {
+			earlier := tx.Where("model = ? AND late = ? AND job <> ?", sweep.Model, sweep.Late, sweep.JobID(s.Deployment))
+			if err := earlier.Delete(&models.DoubtPage{}).Error; err != nil {
+				return err
+			}
+		}
 		return tx.Model(&models.Sweep{}).Where("name = ? AND done < ?", sweep.Name, sweep.Owed).Update("done", sweep.Owed).Error
 	})
 }
 
 // Reshape records the models that run from now on, and owes a sweep to each that has changed and
 // to the keys that unstale filled and no model names any more. A model that is new to the store is
-// swept only if kept says that its keys have been kept before.
-func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept func(*models.Model) bool) error {
+// swept only if it is among kept, whose keys have been kept before.
+func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept models.Catalog) error {
 	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
 		var old []models.Shape
 		if err := tx.Find(&old).Error; err != nil {
@@ -48,15 +55,22 @@ func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept func(*
 		var shapes []models.Shape
 		for _, m := range catalog {
 			shapes = append(shapes, models.Shape{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
-			switch {
-			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Model == m.Name && o.Fingerprint == m.Fingerprint() }):
-			case slices.ContainsFunc(old, func(o models.Shape) bool { return o.Model == m.Name }):
+			switch before := slices.IndexFunc(old, func(o models.Shape) bool { return o.Model == m.Name }); {
+			case before >= 0 && old[before].Fingerprint != m.Fingerprint():
 				sweeps = append(sweeps, models.SweepOf(m.Name, "the model has changed"))
-			case kept(m) || slices.ContainsFunc(old, func(o models.Shape) bool { return shares(o.Keyspace.Templates, m.Key) }):
+			case before >= 0 && slices.ContainsFunc(old[before].Keyspace.Except, func(except string) bool { return !stillExcepts(m, except) }):
+				sweeps = append(sweeps, models.SweepOf(m.Name, "keys that it left out are the model's now"))
+			case before < 0 && (slices.Contains(kept, m) || slices.ContainsFunc(old, func(o models.Shape) bool { return shares(o.Keyspace.Templates, m.Key) })):
 				sweeps = append(sweeps, models.SweepOf(m.Name, "its keys were kept before, by a model or a state that is gone"))
 			}
 		}
 		for _, o := range old {
+			if m := catalog.Named(o.Model); m == nil || m.Fingerprint() != o.Fingerprint {
+				retired := models.RetiredKeyspace{Model: o.Model, Fingerprint: o.Fingerprint, Keyspace: o.Keyspace, RetiredAt: now()}
+				if err := tx.Clauses(clause.OnConflict{UpdateAll: true}).Create(&retired).Error; err != nil {
+					return err
+				}
+			}
 			o.Keyspace.Templates = slices.DeleteFunc(o.Keyspace.Templates, func(t string) bool {
 				return slices.ContainsFunc(catalog, func(m *models.Model) bool { return slices.Contains(m.Key, t) })
 			})
@@ -67,11 +81,24 @@ func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept func(*
 		if err := tx.Where("1 = 1").Delete(&models.Shape{}).Error; err != nil {
 			return err
 		}
+		if err := tx.Where("model NOT IN ?", catalog.Names()).Delete(&models.DoubtPage{}).Error; err != nil {
+			return err
+		}
 		if err := tx.CreateInBatches(shapes, 100).Error; err != nil {
 			return err
 		}
 		return owe(tx, sweeps)
 	})
+}
+
+// stillExcepts reports whether a model leaves out all the keys of an exception that it had.
+func stillExcepts(m *models.Model, source string) bool {
+	t, err := models.NewException(source)
+	if err != nil {
+		return false
+	}
+	keyOrPattern, _ := t.Append(nil, nil)
+	return m.Excepts(string(keyOrPattern))
 }
 
 func shares(a, b []string) bool {

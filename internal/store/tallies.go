@@ -45,8 +45,8 @@ func (s *Store) Counts(ctx context.Context, hours int64) (map[string]models.Coun
 	return counts, wrap("read counts", err)
 }
 
-// Prune deletes what has been closed for long enough: dead letters after 7 days, and jobs and
-// switches after 90.
+// Prune deletes what has been closed for long enough: dead letters after 7 days, and jobs,
+// switches and retired keyspaces after 90.
 func (s *Store) Prune(ctx context.Context, at time.Time) error {
 	db, week, quarter := s.with(ctx), at.UTC().AddDate(0, 0, -7), at.UTC().AddDate(0, 0, -90)
 	return wrap("prune the state", errors.Join(
@@ -54,5 +54,6 @@ func (s *Store) Prune(ctx context.Context, at time.Time) error {
 		db.Where("hour < ?", hourOf(week)).Delete(&models.Tally{}).Error,
 		db.Where("finished_at < ?", quarter).Delete(&models.Job{}).Error,
 		db.Where("ended_at < ?", quarter).Delete(&models.Switch{}).Error,
+		db.Where("retired_at < ?", quarter).Delete(&models.RetiredKeyspace{}).Error,
 	))
 }

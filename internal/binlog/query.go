@@ -4,22 +4,22 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 )
 
+// queryHeaderSize is that of an event that holds SQL text. LOAD DATA's has as much again.
+const queryHeaderSize = 13
+
 // query handles an event that holds SQL text.
 func (s *session) query(ctx context.Context, e *event) error {
 	body := e.body
-	const headerSize = 13
-	if text := headerSize + int(binary.LittleEndian.Uint16(body[11:])) + int(body[8]) + 1; bytes.Equal(body[text:], []byte("BEGIN")) {
+	if text := queryHeaderSize + int(binary.LittleEndian.Uint16(body[11:])) + int(body[8]) + 1; bytes.Equal(body[text:], []byte("BEGIN")) {
 		s.state = begun
 		return nil
 	}
@@ -39,7 +39,7 @@ func (s *session) query(ctx context.Context, e *event) error {
 		if strings.HasSuffix(text, " START TRANSACTION") { // CREATE TABLE … SELECT: its rows follow
 			s.state = begun
 		}
-		if err := s.statement(ctx, sqltext.ParseEffect(text, string(event.Schema))); err != nil {
+		if err := s.statement(ctx, event); err != nil {
 			return err
 		}
 	}
@@ -49,31 +49,40 @@ func (s *session) query(ctx context.Context, e *event) error {
 	return nil
 }
 
-func (s *session) statement(ctx context.Context, effect sqltext.Effect) (err error) {
-	reason := effect.Verb + " changed a table without row events"
-	if effect.Rows {
-		reason = StatementLogged
+// loadData handles LOAD DATA that was logged as a statement.
+func (s *session) loadData(ctx context.Context, e *event) error {
+	var query replication.QueryEvent
+	if err := query.Decode(slices.Concat(e.body[:queryHeaderSize], e.body[2*queryHeaderSize:])); err != nil {
+		return err
 	}
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(effect.Affects, reason, s.Policy)...)
-	if !effect.Redefines {
-		return nil
-	}
-	s.tx.Redefined = true
-	clear(s.tables)
-	if !effect.ForeignKeys {
-		return nil
-	}
-	for err = source.ErrNotYet; errors.Is(err, source.ErrNotYet); {
-		_, err = s.Source.AwaitVisible(ctx, s.mark.Position().GTIDs)
-	}
-	if err == nil {
-		s.cascades, err = s.Source.Cascades(ctx)
-	}
-	return err
+	return s.statement(ctx, &query)
 }
 
-// StatementLogged is the reason for the sweeps that follow a write which was logged as its SQL.
-const StatementLogged = "a write was logged as a statement; set binlog_format to ROW on every connection"
+func (s *session) statement(ctx context.Context, event *replication.QueryEvent) error {
+	text, schema := string(event.Query), string(event.Schema)
+	effect := sqltext.ParseEffect(text, schema)
+	s.tx.unlinks = s.tx.unlinks || effect.Unlinks
+	if effect.DDL {
+		s.writes.tracer = nil
+	}
+	switch {
+	case len(s.Catalog) == 0:
+		return nil
+	case effect.Rows:
+		return s.write(ctx, sqltext.ReadAccess(text, schema, hasPlainBackslashes(event.StatusVars)))
+	case effect.Redefines:
+		return s.ddl(ctx, effect)
+	default:
+		return nil
+	}
+}
+
+// hasPlainBackslashes reports whether a statement ran under NO_BACKSLASH_ESCAPES. Its variables
+// begin with its flags, as code 0 and four bytes, and its sql_mode, as code 1 and eight.
+func hasPlainBackslashes(variables []byte) bool {
+	const noBackslashEscapes = 1 << 20
+	return len(variables) >= 14 && variables[5] == 1 && binary.LittleEndian.Uint64(variables[6:])&noBackslashEscapes != 0
+}
 
 // A preparedXA is a transaction whose rows have been logged, and whose fate has not. Its keys wait
 // for XA COMMIT, and a restart reads it again.
@@ -109,6 +118,7 @@ func (s *session) prepareXA(onePhase bool) error {
 			s.tx.Hits = s.tx.Hits[:0]
 			s.sweepAll("a large XA transaction was committed")
 		}
+		s.markSize()
 		s.prepared[s.xid] = &preparedXA{s.tx.End, slices.Clone(s.tx.Hits), slices.Clone(s.tx.Tables)}
 		s.tx.Hits, s.tx.Tables = s.tx.Hits[:0], s.tx.Tables[:0]
 	}

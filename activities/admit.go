@@ -1,0 +1,122 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/unstale/unstale/internal/ownership"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+// admit returns a batch without the keys and patterns that are in no keyspace of their model, and
+// counts those. Anyone who can reach Temporal can start a workflow, so its input proves nothing.
+func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted models.Batch, refused int, err error) {
+	admitted = models.Batch{Origin: batch.Origin, Again: batch.Again}
+	var rejects []models.Reject
+	for _, work := range batch.Work {
+		outside, err := a.outsideKeyspaces(ctx, work)
+		if err != nil {
+			return admitted, 0, err
+		}
+		if len(outside) > 0 {
+			slices.Sort(outside)
+			work.Targets = slices.DeleteFunc(slices.Clone(work.Targets), func(t models.Target) bool {
+				_, found := slices.BinarySearch(outside, t.Key)
+				return found
+			})
+			cause := fmt.Sprintf("%d keys, such as %+.100q, are in no keyspace of the model %+.100q, and were left alone", len(outside), outside[0], work.Model)
+			rejects = append(rejects, models.Reject{Kind: "workflow", Subject: infoOf(ctx).WorkflowExecution.ID, Cause: cause})
+			refused += len(outside)
+		}
+		if len(work.Targets) > 0 {
+			admitted.Work = append(admitted.Work, work)
+		}
+	}
+	if refused > 0 {
+		a.Log.Error("a workflow named keys that are no model's; GET /v1/rejects lists it", "workflow", rejects[0].Subject, "keys", refused)
+	}
+	return admitted, refused, a.Store.AddRejects(ctx, rejects[:min(len(rejects), 1)])
+}
+
+// outsideKeyspaces returns those of some work's keys or patterns that its model cannot have named.
+func (a *Activities) outsideKeyspaces(ctx context.Context, work models.Work) (outside []string, err error) {
+	if work.Reach != models.Keys && work.Reach != models.Patterns { // the others name nothing in Redis
+		return nil, nil
+	}
+	outside = work.Targets.Keys()
+	narrow := func(keyspaces ...*models.Model) error {
+		if work.Reach == models.Keys {
+			answer, err := a.namedByChange(ctx, keyspaces, outside)
+			outside = answer.Foreign
+			return err
+		}
+		outside = slices.DeleteFunc(outside, func(pattern string) bool {
+			return slices.ContainsFunc(keyspaces, func(m *models.Model) bool { return m.FitsPattern(pattern) })
+		})
+		return nil
+	}
+	configured := a.Catalog.Named(work.Model)
+	if configured != nil {
+		if err := narrow(configured); err != nil || len(outside) == 0 {
+			return nil, err
+		}
+	}
+	// What is left is rare, and worth asking the servers: the config or a column may just have changed.
+	if err := a.Store.Reload(ctx); err != nil {
+		return nil, err
+	}
+	keyspaces := a.keyspaces(work.Model)
+	if configured != nil {
+		a.Source.Forget()
+		retyped, err := a.Source.Retyped(ctx, configured)
+		if err != nil {
+			return nil, err
+		}
+		keyspaces = append(keyspaces, retyped)
+	}
+	err = narrow(keyspaces...)
+	return outside, err
+}
+
+// keyspaces lists those of a model: the config's, and those that the state records.
+func (a *Activities) keyspaces(name string) (keyspaces models.Catalog) {
+	var exceptions []*models.Template
+	if configured := a.Catalog.Named(name); configured != nil {
+		keyspaces, exceptions = append(keyspaces, configured), configured.Exceptions
+	}
+	for _, recorded := range a.Store.Board().Keyspaces[name] {
+		if m, err := recorded.Model(name); err == nil {
+			m.Exceptions = append(m.Exceptions, exceptions...)
+			keyspaces = append(keyspaces, m)
+		}
+	}
+	return keyspaces
+}
+
+// namedByChange sorts keys that a change named into those that one of the keyspaces owns, and the rest.
+func (a *Activities) namedByChange(ctx context.Context, keyspaces models.Catalog, keys []string) (ownership.Answer, error) {
+	all := ownership.Answer{Foreign: keys}
+	for _, m := range keyspaces {
+		answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: all.Foreign, Changed: true})
+		if err != nil {
+			return ownership.Answer{}, err
+		}
+		all.Owned, all.Foreign = append(all.Owned, answer.Owned...), answer.Foreign
+	}
+	return all, nil
+}
+
+// retiredModel returns the keyspace that a sweep is to clear, if the state says so too.
+func (a *Activities) retiredModel(ctx context.Context, task models.Task) (*models.Model, error) {
+	if err := a.Store.Reload(ctx); err != nil {
+		return nil, err
+	}
+	for _, sweep := range a.Store.Board().Sweeps {
+		if sweep.Retired != nil && sweep.Model == task.Model && slices.Equal(sweep.Retired.Templates, task.Retired.Templates) {
+			return sweep.Retired.Model(task.Model)
+		}
+	}
+	return nil, source.Fault("the state records no such retired keyspace")
+}

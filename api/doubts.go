@@ -1,0 +1,99 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/unstale/unstale/internal/jobs"
+	"github.com/unstale/unstale/models"
+)
+
+// DoubtSettler settles the keys that sweeps have left in doubt.
+type DoubtSettler interface {
+	DeleteDoubts(ctx context.Context, model string, selectors []string) (models.Settled, error)
+	KeepDoubts(ctx context.Context, model string, selectors []string) (models.Settled, error)
+}
+
+// Doubt is a key that a sweep has left in doubt.
+type Doubt struct {
+	Key string `json:"key"`
+}
+
+// DoubtsRequest selects some or all of a model's keys in doubt.
+type DoubtsRequest struct {
+	Keys []string `json:"keys,omitempty" maxItems:"1000" doc:"Keys, or patterns with one {*}; all by default"`
+}
+
+// shownDoubts is how many of a model's keys in doubt the status names.
+const shownDoubts = 10
+
+func (s *Server) doubtRoutes(r routes) {
+	handle(r, "list-doubts", "GET /v1/models/{model}/doubts", 0, "List the keys that sweeps have left in doubt", s.listDoubts)
+	route := func(verb, summary string, settle func(context.Context, string, []string) (models.Settled, error)) {
+		handle(r, verb+"-doubts", "POST /v1/models/{model}/doubts/"+verb, 0, summary, func(ctx context.Context, in *struct {
+			Model string `path:"model"`
+			Body  *DoubtsRequest
+		}) (models.Settled, error) {
+			m, err := s.model(in.Model)
+			if err != nil {
+				return models.Settled{}, err
+			}
+			var selectors []string
+			if in.Body != nil {
+				selectors = in.Body.Keys
+			}
+			if _, sweeping := s.Store.Board().Sweep(m.Name); sweeping && len(selectors) == 0 {
+				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " may still add keys that you have not seen; name the keys, or wait for its end")
+			}
+			return settle(ctx, m.Name, selectors)
+		})
+	}
+	route("delete", "Delete keys in doubt", s.Doubts.DeleteDoubts)
+	route("keep", "Record that keys in doubt are the application's", s.Doubts.KeepDoubts)
+}
+
+func (s *Server) listDoubts(ctx context.Context, in *struct {
+	Model  string `path:"model"`
+	Cursor uint64 `query:"cursor" doc:"The next of the page before"`
+}) (List[Doubt], error) {
+	list := List[Doubt]{Items: []Doubt{}}
+	m, err := s.model(in.Model)
+	if err != nil {
+		return list, err
+	}
+	page, err := s.Store.NextDoubts(ctx, m.Name, in.Cursor)
+	if err != nil || page.ID == 0 {
+		return list, err
+	}
+	for _, target := range page.Keys {
+		list.Items = append(list.Items, Doubt{target.Key})
+	}
+	next, err := s.Store.NextDoubts(ctx, m.Name, page.ID)
+	if next.ID != 0 {
+		list.Next = fmt.Sprint(page.ID)
+	}
+	return list, err
+}
+
+// addDoubts names the first of a model's keys in doubt.
+func (s *Server) addDoubts(ctx context.Context, status *ModelStatus) {
+	if status.KeysInDoubt > 0 {
+		page, _ := s.Store.NextDoubts(ctx, status.Name, 0) // Status reports a store that fails
+		status.InDoubt = page.Keys[:min(len(page.Keys), shownDoubts)].Keys()
+	}
+}
+
+func (s ModelStatus) doubtProblem() string {
+	var names []string
+	for _, key := range s.InDoubt {
+		names = append(names, fmt.Sprintf("%.100q", key))
+	}
+	if s.KeysInDoubt > len(names) {
+		names = append(names, "…")
+	}
+	return fmt.Sprintf("a sweep left %s in doubt (%s); if they are the application's, run unstale doubts keep %s; if they are cached rows, unstale doubts delete %[3]s",
+		english.Plural(s.KeysInDoubt, "key", ""), strings.Join(names, ", "), s.Name)
+}

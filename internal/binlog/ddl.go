@@ -1,0 +1,98 @@
+package binlog
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/sqltext"
+	"github.com/unstale/unstale/models"
+)
+
+// A definition is that of a watched table at the reader's place. DDL gives only a column's new
+// type, and this tells whether that is wider than the old.
+type definition struct {
+	source.Definition
+	// readAt is the log's end when it was read. It may already show DDL from before there.
+	readAt models.Position
+}
+
+// ddl sweeps the models whose values a statement on a table or a view may have changed.
+func (s *session) ddl(ctx context.Context, effect sqltext.Effect) (err error) {
+	s.compareColumns(effect)
+	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(effect.Stales, effect.Verb+" changed a table without row events", s.Policy)...)
+	s.tx.Redefined = true
+	clear(s.tables)
+	maps.DeleteFunc(s.definitions, func(table models.TableName, _ definition) bool { return effect.Rewrites(table) })
+
+	watched := s.watchedTables()
+	defined := slices.DeleteFunc(slices.Clone(effect.Defined), func(table models.TableName) bool {
+		return !slices.ContainsFunc(watched, func(pattern models.TableName) bool { return pattern.Matches(table) })
+	})
+	if len(defined) == 0 && !effect.ForeignKeys {
+		return nil
+	}
+	for err = source.ErrNotYet; errors.Is(err, source.ErrNotYet); {
+		err = s.Source.AwaitVisible(ctx, s.mark.Position().GTIDs)
+	}
+	if err == nil && effect.ForeignKeys {
+		s.cascades, err = s.Source.Cascades(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return s.readDefinitions(ctx, defined)
+}
+
+// compareColumns sets the impact of each column's new definition, where the old one is known, and
+// remembers the new.
+func (s *session) compareColumns(effect sqltext.Effect) {
+	d, known := s.definitions[effect.Altered]
+	if !known {
+		return
+	}
+	for i := range effect.Columns {
+		change, name := &effect.Columns[i], strings.ToLower(effect.Columns[i].Name)
+		old, existed := d.Columns[name]
+		if existed && s.mark.place.Compare(d.readAt) > 0 {
+			if change.Added { // IF NOT EXISTS
+				continue
+			}
+			change.Impact = sqltext.CompareColumns(old, change.Definition, d.Collation)
+		}
+		if !existed || !change.Added {
+			d.Columns[name] = change.Definition
+		}
+	}
+}
+
+func (s *session) watchedTables() (patterns []models.TableName) {
+	for _, m := range s.Catalog {
+		for _, trigger := range m.Triggers {
+			patterns = append(patterns, trigger.Table)
+		}
+	}
+	return patterns
+}
+
+// readDefinitions reads those of the tables that fit the patterns.
+func (s *session) readDefinitions(ctx context.Context, patterns []models.TableName) error {
+	if len(patterns) == 0 {
+		return nil
+	}
+	found, err := s.Source.Definitions(ctx, patterns)
+	if err != nil {
+		return err
+	}
+	end, err := s.Source.End(ctx)
+	if err != nil {
+		return err
+	}
+	for table, d := range found {
+		s.definitions[table] = definition{d, end}
+	}
+	return nil
+}

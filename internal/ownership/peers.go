@@ -1,0 +1,201 @@
+package ownership
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/models"
+)
+
+const (
+	// RenewInterval is how often the reader of the log tells Redis that its deployment runs.
+	RenewInterval = time.Second
+	// peerLife is how long a deployment that has stopped still counts as sharing its keyspaces.
+	peerLife = 7 * 24 * time.Hour
+)
+
+// Peers knows of the other deployments that use the same Redis. Each describes itself there.
+type Peers struct {
+	Source     *source.Source
+	Cache      *cache.Cache
+	Catalog    models.Catalog
+	Deployment models.Deployment
+
+	mu sync.Mutex
+	// known outlives a flush of Redis, until the others have described themselves again.
+	known map[models.Deployment]*peer
+}
+
+// A description is what a deployment says of itself.
+type description struct {
+	Deployment models.Deployment `json:"deployment"`
+	// Server has both the identity and the address of its MySQL: clones can share either.
+	Server string           `json:"server"`
+	Models []describedModel `json:"models"`
+}
+
+type describedModel struct {
+	Table    models.TableName `json:"table"`
+	Keyspace models.Keyspace  `json:"keyspace"`
+}
+
+type peer struct {
+	text    string // its description
+	server  string
+	catalog models.Catalog
+	ranAt   time.Time
+	// overlaps remembers, for each of this deployment's models, which of the peer's can name its keys.
+	overlaps map[*models.Model]models.Catalog
+}
+
+func (p *peer) overlapping(m *models.Model) models.Catalog {
+	found, known := p.overlaps[m]
+	if !known {
+		found = slices.DeleteFunc(slices.Clone(p.catalog), func(theirs *models.Model) bool { return !m.Overlaps(theirs) })
+		if !isRetired(m) { // which is made anew for each page of its sweep
+			p.overlaps[m] = found
+		}
+	}
+	return found
+}
+
+func (p *Peers) server() string {
+	return p.Source.Server().Identity + " at " + p.Source.Endpoint.Address
+}
+
+// read learns what Redis says of the others, and returns the descriptions that are this
+// deployment's own or have expired.
+func (p *Peers) read(ctx context.Context) (removable []string, err error) {
+	described, err := p.Cache.Deployments(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.known == nil {
+		p.known = map[models.Deployment]*peer{}
+	}
+	for text, millis := range described {
+		var d description
+		if json.Unmarshal([]byte(text), &d) != nil {
+			continue
+		}
+		ranAt := time.UnixMilli(int64(millis))
+		switch last := p.known[d.Deployment]; {
+		case d.Deployment == p.Deployment, time.Since(ranAt) > peerLife:
+			removable = append(removable, text)
+		case last != nil && last.text == text:
+			last.ranAt = ranAt
+		case last == nil || ranAt.After(last.ranAt):
+			p.known[d.Deployment] = &peer{text, d.Server, d.catalog(), ranAt, map[*models.Model]models.Catalog{}}
+		}
+	}
+	maps.DeleteFunc(p.known, func(_ models.Deployment, other *peer) bool { return time.Since(other.ranAt) > peerLife })
+	return removable, nil
+}
+
+func (d description) catalog() (catalog models.Catalog) {
+	for _, described := range d.Models {
+		if m, err := described.Keyspace.Model(""); err == nil {
+			m.Source = described.Table
+			catalog = append(catalog, m)
+		}
+	}
+	return catalog
+}
+
+// Renew tells the others that this deployment runs, and which keyspaces it has.
+func (p *Peers) Renew(ctx context.Context) error {
+	removable, err := p.read(ctx)
+	if err != nil {
+		return err
+	}
+	d := description{Deployment: p.Deployment, Server: p.server()}
+	for _, m := range p.Catalog {
+		d.Models = append(d.Models, describedModel{m.Source, m.Keyspace()})
+	}
+	text, _ := json.Marshal(d)
+	return p.Cache.AddDeployment(ctx, string(text), slices.DeleteFunc(removable, func(old string) bool { return old == string(text) }))
+}
+
+// Sharing returns the models of other deployments that can name keys of m, from other rows. One that
+// follows the same table of the same server is this deployment, from before its state was lost.
+func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Catalog, err error) {
+	if _, err := p.read(ctx); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, other := range p.known {
+		for _, theirs := range other.overlapping(m) {
+			if other.server != p.server() || theirs.Source != m.Source && !isRetired(m) {
+				sharers = append(sharers, theirs)
+			}
+		}
+	}
+	return sharers, nil
+}
+
+// KeptBefore takes models that are new to the state, and returns those whose keys a deployment that
+// is gone has kept, so that they may be stale. It waits a few seconds if it must see whether another
+// deployment runs: the second of two with the same config has nothing to sweep.
+func (p *Peers) KeptBefore(ctx context.Context, added models.Catalog) (kept models.Catalog, err error) {
+	if len(added) == 0 {
+		return nil, nil
+	}
+	seen, err := p.Cache.Seen(ctx, added.Fingerprints())
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range added {
+		if seen[i] {
+			kept = append(kept, m)
+		}
+	}
+	before, err := p.lastRuns(ctx, kept)
+	if err != nil || len(before) == 0 {
+		return kept, err
+	}
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case <-time.After(3 * RenewInterval):
+	}
+	after, err := p.lastRuns(ctx, kept)
+	return slices.DeleteFunc(kept, func(m *models.Model) bool {
+		for id, ranAt := range before[m] {
+			if after[m][id].Equal(ranAt) {
+				return false
+			}
+		}
+		return len(before[m]) > 0
+	}), err
+}
+
+// lastRuns tells, for each model whose keys other deployments can name, when each of those last ran.
+func (p *Peers) lastRuns(ctx context.Context, catalog models.Catalog) (map[*models.Model]map[models.Deployment]time.Time, error) {
+	if _, err := p.read(ctx); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	runs := map[*models.Model]map[models.Deployment]time.Time{}
+	for _, m := range catalog {
+		for id, other := range p.known {
+			if len(other.overlapping(m)) == 0 {
+				continue
+			}
+			if runs[m] == nil {
+				runs[m] = map[models.Deployment]time.Time{}
+			}
+			runs[m][id] = other.ranAt
+		}
+	}
+	return runs, nil
+}

@@ -1,0 +1,125 @@
+package ownership
+
+import (
+	"context"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/unstale/unstale/models"
+)
+
+// maxSearches bounds the readings of one key that MySQL is asked about.
+const maxSearches = 64
+
+// namedByRows returns those of keys that a row names. Where MySQL cannot search for that row, as
+// behind the filter replace, it reads the names of all rows.
+func (c *Classifier) namedByRows(ctx context.Context, m *models.Model, keys []string, since time.Time) (map[string]bool, error) {
+	named := map[string]bool{}
+	if isRetired(m) {
+		return named, nil
+	}
+	for _, t := range m.Keys {
+		readings := map[string][]models.Reading{}
+		var searches []models.Reading
+		var unsearchable []string
+		for _, key := range keys {
+			switch all := t.Readings(key, maxSearches+1); {
+			case len(all) == 0 || named[key]:
+			case t.Searchable() && len(all) <= maxSearches:
+				readings[key], searches = all, append(searches, all...)
+			default:
+				unsearchable = append(unsearchable, key)
+			}
+		}
+		names, err := c.Source.Named(ctx, m, t, searches)
+		if err != nil {
+			return nil, err
+		}
+		for key, all := range readings {
+			named[key] = slices.ContainsFunc(all, func(r models.Reading) bool { return names[r.Name] })
+		}
+		if len(unsearchable) == 0 {
+			continue
+		}
+		index, err := c.index(ctx, m, t, since)
+		if err != nil {
+			return nil, err
+		}
+		for _, key := range unsearchable {
+			named[key] = slices.ContainsFunc(t.Readings(key, models.MaxKeySize), func(r models.Reading) bool { return index.has(r.Name) })
+		}
+	}
+	return named, nil
+}
+
+// A nameIndex holds a sorted hash of the name of each row under one template: eight bytes a row.
+type nameIndex struct {
+	seed   maphash.Seed
+	hashes []uint64
+	began  time.Time // the reading of the rows
+}
+
+func (x *nameIndex) has(name string) bool {
+	_, found := slices.BinarySearch(x.hashes, maphash.String(x.seed, name))
+	return found
+}
+
+// nameIndexes keeps each index for a while, so that a job reads a table once and not for each page.
+type nameIndexes struct {
+	mu         sync.Mutex
+	byTemplate map[*models.Template]*indexSlot
+}
+
+type indexSlot struct {
+	turn   *semaphore.Weighted // a mutex that a caller can give up on
+	index  *nameIndex
+	expiry *time.Timer
+}
+
+// indexLife is how long an index is kept after its last use.
+const indexLife = time.Minute
+
+func (xs *nameIndexes) slot(t *models.Template) *indexSlot {
+	xs.mu.Lock()
+	defer xs.mu.Unlock()
+	if slot := xs.byTemplate[t]; slot != nil {
+		slot.expiry.Reset(indexLife)
+		return slot
+	}
+	if xs.byTemplate == nil {
+		xs.byTemplate = map[*models.Template]*indexSlot{}
+	}
+	xs.byTemplate[t] = &indexSlot{turn: semaphore.NewWeighted(1), expiry: time.AfterFunc(indexLife, func() {
+		xs.mu.Lock()
+		defer xs.mu.Unlock()
+		delete(xs.byTemplate, t)
+	})}
+	return xs.byTemplate[t]
+}
+
+// index returns the names of a template's rows, as read after a time.
+func (c *Classifier) index(ctx context.Context, m *models.Model, t *models.Template, since time.Time) (*nameIndex, error) {
+	slot := c.indexes.slot(t)
+	if err := slot.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer slot.turn.Release(1)
+	if slot.index != nil && slot.index.began.After(since) {
+		return slot.index, nil
+	}
+	index := &nameIndex{seed: maphash.MakeSeed(), began: time.Now()}
+	err := c.Source.EachNamed(ctx, m, t, func(name string) {
+		slot.expiry.Reset(indexLife)
+		index.hashes = append(index.hashes, maphash.String(index.seed, name))
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(index.hashes)
+	slot.index = index
+	return index, nil
+}

@@ -1,0 +1,105 @@
+package source
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/unstale/unstale/models"
+)
+
+// namers lists the tables whose rows spell a template's keys: the model's own, and those that it
+// watches without a lookup. Each comes as a model of that template with no where.
+func namers(m *models.Model, t *models.Template) (all []*models.Model) {
+	for _, trigger := range m.Triggers {
+		if trigger.Lookup == "" {
+			all = append(all, &models.Model{Source: trigger.Table, Keys: []*models.Template{t}})
+		}
+	}
+	return all
+}
+
+// readingStride is how many readings go to one query.
+const readingStride = 2000
+
+// Named looks for rows with the values of these readings, and returns what those rows dirty. The
+// template must be searchable. Values that MySQL cannot compare with a column, like a table that is
+// gone, find no row.
+func (s *Source) Named(ctx context.Context, m *models.Model, t *models.Template, readings []models.Reading) (map[string]bool, error) {
+	named := map[string]bool{}
+	for _, namer := range namers(m, t) {
+		for chunk := range slices.Chunk(readings, readingStride) {
+			err := Bisect(s, chunk, func(part []models.Reading) error {
+				keys := Keys{Template: t}
+				for _, reading := range part {
+					keys.Values = append(keys.Values, reading.Values)
+				}
+				spelled, err := s.Spellings(ctx, namer, keys)
+				maps.Copy(named, spelled)
+				return err
+			}, func([]models.Reading, error) error { return nil })
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	return named, nil
+}
+
+// walkStride is how many rows EachNamed reads at once.
+const walkStride = 20_000
+
+// EachNamed visits what every row dirties under a template. A table that is gone has no rows.
+func (s *Source) EachNamed(ctx context.Context, m *models.Model, t *models.Template, visit func(name string)) error {
+	for _, namer := range namers(m, t) {
+		for walk := (Walk{}); !walk.Done; {
+			names, err := s.Next(ctx, namer, &walk, walkStride)
+			if Permanent(err) {
+				break
+			} else if err != nil {
+				return err
+			}
+			for _, name := range names {
+				visit(name)
+			}
+		}
+	}
+	return nil
+}
+
+// Retyped returns a model that recognises the keys which m's rows name under the types that their
+// columns have now. m itself has those that they had when it was compiled.
+func (s *Source) Retyped(ctx context.Context, m *models.Model) (*models.Model, error) {
+	retyped := &models.Model{Spec: m.Spec, Exceptions: m.Exceptions}
+	for _, trigger := range m.Triggers {
+		names, err := s.Tables(ctx, trigger.Table)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			table, err := s.Table(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			for _, old := range m.Keys {
+				t, err := models.NewTemplate(old.Source, old.Encoded, table.Column)
+				if err == nil && trigger.Lookup == "" {
+					retyped.Keys = append(retyped.Keys, t)
+				}
+			}
+		}
+	}
+	return retyped, nil
+}
+
+// CountRows counts the rows behind keys.
+func (s *Source) CountRows(ctx context.Context, m *models.Model, keys Keys) (total int64, err error) {
+	sel := selection{columns: []string{"COUNT(*)"}, unchecked: true}
+	sel.where, sel.args = condition(keys.Values, keys.Template)
+	err = s.selectRows(ctx, m, sel, func(r *result) error {
+		count, _ := argument(models.Integer, r.values[0]).(int64)
+		total += count
+		return nil
+	})
+	return total, err
+}
