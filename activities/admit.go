@@ -21,11 +21,8 @@ func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted mo
 			return admitted, 0, err
 		}
 		if len(outside) > 0 {
-			slices.Sort(outside)
-			work.Targets = slices.DeleteFunc(slices.Clone(work.Targets), func(t models.Target) bool {
-				_, found := slices.BinarySearch(outside, t.Key)
-				return found
-			})
+			set := models.KeySetOf(outside)
+			work.Targets = slices.DeleteFunc(slices.Clone(work.Targets), func(t models.Target) bool { return set.Has(t.Key) })
 			cause := fmt.Sprintf("%d keys, such as %+.100q, are in no keyspace of the model %+.100q, and were left alone", len(outside), outside[0], work.Model)
 			rejects = append(rejects, models.Reject{Kind: "workflow", Subject: infoOf(ctx).WorkflowExecution.ID, Cause: cause})
 			refused += len(outside)

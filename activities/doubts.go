@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/unstale/unstale/internal/ownership"
@@ -55,16 +56,14 @@ func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page models.Doubt
 	if err := r.drop(ctx, k, answer.Owned); err != nil { // as the sweep would have
 		return false, err
 	}
-	left := models.KeySet{}
-	left.AddTargets(models.TargetsOf(answer.InDoubt))
-	gone := slices.DeleteFunc(page.Keys.Keys(), left.Has)
+	gone := slices.DeleteFunc(page.Keys.Keys(), models.KeySetOf(answer.InDoubt).Has)
 	return len(gone) > 0, r.Store.RemoveDoubts(ctx, page.ID, gone)
 }
 
-// DeleteDoubts deletes a model's keys in doubt: those that fit one of the selectors, or else all.
-func (a *Activities) DeleteDoubts(ctx context.Context, model string, selectors []string) (result models.Settled, err error) {
+// DeleteDoubts deletes some or all of a model's keys in doubt.
+func (a *Activities) DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (result models.Settled, err error) {
 	k := a.keepers[model]
-	result.Keys, err = a.settleDoubts(ctx, model, selectors, func(keys []string) error {
+	result.Keys, err = a.settleDoubts(ctx, model, selector, func(keys []string) error {
 		kept := a.Store.Board().Kept[model] // the list may be older than a word of the operator's, or the config's
 		return a.drop(ctx, k, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return kept.Has(key) || !k.Fits(key) }))
 	})
@@ -72,9 +71,9 @@ func (a *Activities) DeleteDoubts(ctx context.Context, model string, selectors [
 	return result, err
 }
 
-// KeepDoubts records that a model's keys in doubt are the application's. It selects as DeleteDoubts does.
-func (a *Activities) KeepDoubts(ctx context.Context, model string, selectors []string) (result models.Settled, err error) {
-	result.Keys, err = a.settleDoubts(ctx, model, selectors, func(keys []string) error {
+// KeepDoubts records that some or all of a model's keys in doubt are the application's.
+func (a *Activities) KeepDoubts(ctx context.Context, model string, selector models.DoubtSelector) (result models.Settled, err error) {
+	result.Keys, err = a.settleDoubts(ctx, model, selector, func(keys []string) error {
 		recorded, err := a.Store.Keep(ctx, model, keys)
 		result.Unrecorded += len(keys) - recorded
 		return err
@@ -84,8 +83,8 @@ func (a *Activities) KeepDoubts(ctx context.Context, model string, selectors []s
 }
 
 // settleDoubts hands the selected keys to settle, a page at a time, and takes them off the list.
-func (a *Activities) settleDoubts(ctx context.Context, model string, selectors []string, settle func([]string) error) (count int, err error) {
-	selects, err := doubtSelector(selectors)
+func (a *Activities) settleDoubts(ctx context.Context, model string, selector models.DoubtSelector, settle func([]string) error) (count int, err error) {
+	selects, err := selection(selector)
 	if err != nil {
 		return 0, err
 	}
@@ -111,15 +110,14 @@ func (a *Activities) settleDoubts(ctx context.Context, model string, selectors [
 	}
 }
 
-// doubtSelector returns a test for keys that equal a selector, or match one that has a wildcard.
-func doubtSelector(selectors []string) (func(key string) bool, error) {
-	exact := models.KeySet{}
-	for _, selector := range selectors {
-		if selector == "" {
-			return nil, models.Invalid(fmt.Sprintf("a key is empty; give keys, or patterns with one %s", models.Wildcard))
+// selection returns a selector's test.
+func selection(selector models.DoubtSelector) (func(key string) bool, error) {
+	for _, pattern := range selector.Patterns {
+		if strings.Count(pattern, models.Wildcard) != 1 {
+			return nil, models.Invalid(fmt.Sprintf("the pattern %.100q must have one %s, for any text", pattern, models.Wildcard))
 		}
-		exact.Add(selector, "")
 	}
-	_, matches := patternMatcher(selectors)
-	return func(key string) bool { return len(selectors) == 0 || exact.Has(key) || matches(key) }, nil
+	named := models.KeySetOf(selector.Keys)
+	_, matches := patternMatcher(selector.Patterns)
+	return func(key string) bool { return selector.All() || named.Has(key) || matches(key) }, nil
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -13,8 +14,8 @@ import (
 
 // DoubtSettler settles the keys that sweeps have left in doubt.
 type DoubtSettler interface {
-	DeleteDoubts(ctx context.Context, model string, selectors []string) (models.Settled, error)
-	KeepDoubts(ctx context.Context, model string, selectors []string) (models.Settled, error)
+	DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error)
+	KeepDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error)
 }
 
 // Doubt is a key that a sweep has left in doubt.
@@ -22,33 +23,28 @@ type Doubt struct {
 	Key string `json:"key"`
 }
 
-// DoubtsRequest selects some or all of a model's keys in doubt.
-type DoubtsRequest struct {
-	Keys []string `json:"keys,omitempty" maxItems:"1000" doc:"Keys, or patterns with one {*}; all by default"`
-}
-
 // shownDoubts is how many of a model's keys in doubt the status names.
 const shownDoubts = 10
 
 func (s *Server) doubtRoutes(r routes) {
 	handle(r, "list-doubts", "GET /v1/models/{model}/doubts", 0, "List the keys that sweeps have left in doubt", s.listDoubts)
-	route := func(verb, summary string, settle func(context.Context, string, []string) (models.Settled, error)) {
+	route := func(verb, summary string, settle func(context.Context, string, models.DoubtSelector) (models.Settled, error)) {
 		handle(r, verb+"-doubts", "POST /v1/models/{model}/doubts/"+verb, 0, summary, func(ctx context.Context, in *struct {
 			Model string `path:"model"`
-			Body  *DoubtsRequest
+			Body  *models.DoubtSelector
 		}) (models.Settled, error) {
 			m, err := s.model(in.Model)
 			if err != nil {
 				return models.Settled{}, err
 			}
-			var selectors []string
-			if in.Body != nil {
-				selectors = in.Body.Keys
+			selector := cmp.Or(in.Body, &models.DoubtSelector{})
+			if selector.All() && (selector.Keys != nil || selector.Patterns != nil) {
+				return models.Settled{}, invalid("the list is empty; to select every key, leave it out")
 			}
-			if _, sweeping := s.Store.Board().Sweep(m.Name); sweeping && len(selectors) == 0 {
+			if _, sweeping := s.Store.Board().Sweep(m.Name); sweeping && selector.All() {
 				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " may still add keys that you have not seen; name the keys, or wait for its end")
 			}
-			return settle(ctx, m.Name, selectors)
+			return settle(ctx, m.Name, *selector)
 		})
 	}
 	route("delete", "Delete keys in doubt", s.Doubts.DeleteDoubts)

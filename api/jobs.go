@@ -73,7 +73,7 @@ type ReplayRequest struct {
 }
 
 type jobPath struct {
-	ID string `path:"id"`
+	ID string `path:"id" maxLength:"191"`
 }
 
 func (s *Server) jobRoutes(r routes) {

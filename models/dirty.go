@@ -92,6 +92,15 @@ func (s KeySet) Add(key, member string) {
 	}
 }
 
+// KeySetOf returns a set with the whole value of each key.
+func KeySetOf(keys []string) KeySet {
+	set := make(KeySet, len(keys))
+	for _, key := range keys {
+		set[key] = nil
+	}
+	return set
+}
+
 // Has reports whether key is in the set.
 func (s KeySet) Has(key string) bool {
 	_, found := s[key]

@@ -239,3 +239,12 @@ type Settled struct {
 	Left       int `json:"left" doc:"The model's keys that are still in doubt"`
 	Unrecorded int `json:"unrecorded,omitempty" doc:"Kept keys past the limit of those that are remembered; the next sweep lists them again"`
 }
+
+// DoubtSelector picks some of a model's keys in doubt. An empty one picks all.
+type DoubtSelector struct {
+	Keys     []string `json:"keys,omitempty" maxItems:"1000"`
+	Patterns []string `json:"patterns,omitempty" maxItems:"100" doc:"Each with one {*}, for any text"`
+}
+
+// All reports whether the selector is empty.
+func (s DoubtSelector) All() bool { return len(s.Keys)+len(s.Patterns) == 0 }

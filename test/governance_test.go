@@ -1,7 +1,6 @@
 package test
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
@@ -167,16 +166,12 @@ func TestRequestsAreTakenAsPeopleSendThemOrRefusedClearly(t *testing.T) {
 	// Every call in the document is served, and documented.
 	manual, err := os.ReadFile("../docs/api.md")
 	require.NoError(t, err)
-	document := testenv.Call[struct {
-		Paths map[string]map[string]json.RawMessage
-	}](w.Unstale, "GET /openapi.json", "")
-	require.Greater(t, len(document.Paths), 20)
-	for path, methods := range document.Paths {
-		require.Contains(t, string(manual), path)
-		for method := range methods {
-			err := w.Try(strings.ToUpper(method)+" "+strings.NewReplacer("{id}", "1", "{model}", "t").Replace(path), "", nil)
-			require.NotRegexp(t, "no such path|^405|^5", fmt.Sprint(err), path)
-		}
+	calls := w.Calls()
+	require.Greater(t, len(calls), 20)
+	for _, call := range calls {
+		require.Contains(t, string(manual), strings.Fields(call)[1])
+		err := w.Try(strings.NewReplacer("{id}", "1", "{model}", "t").Replace(call), "", nil)
+		require.NotRegexp(t, "no such path|^405|^5", fmt.Sprint(err), call)
 	}
 }
 

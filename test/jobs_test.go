@@ -188,10 +188,12 @@ func TestReconcilingTheApplicationsKeysAndCollections(t *testing.T) {
 		w.redis.Set(ctx, key, value, 0)
 	}
 	all := []string{"app:a", "app:b", "app:c", "app:d:e", "app:gone", "app:none", "app:a:lock"}
-	require.Equal(t, models.Drift{Stale: 2, Orphaned: 1, Unverified: 1}, w.Job("/v1/reconciliations", `{"model":"app"}`).Progress.Drift)
-	require.Equal(t, []string{"app:a", "app:c", "app:none", "app:a:lock"}, w.present(all...))
+	progress := w.Job("/v1/reconciliations", `{"model":"app"}`).Progress
+	require.Equal(t, models.Drift{Stale: 2, Unverified: 1}, progress.Drift)
+	require.Equal(t, 3, progress.InDoubt)
+	require.Equal(t, []string{"app:a", "app:c", "app:gone", "app:none", "app:a:lock"}, w.present(all...))
 	w.Job("/v1/purges", `{"model":"app"}`)
-	require.Equal(t, []string{"app:a:lock"}, w.present(all...))
+	require.Equal(t, []string{"app:gone", "app:none", "app:a:lock"}, w.present(all...))
 	require.Contains(t, w.refused(422, "POST /v1/backfills", `{"model":"app"}`), "purge it")
 
 	require.Equal(t, models.Drift{Missing: 2}, w.Job("/v1/reconciliations", `{"model":"rank"}`).Progress.Drift)

@@ -260,10 +260,11 @@ func TestAPermanentFaultIsNarrowedToItsKeys(t *testing.T) {
 
 func TestAHugeTransactionIsSplit(t *testing.T) {
 	const rows = 80_000
-	w := start(t, plainTable, plainModel)
-	w.commit("INSERT INTO t SELECT i, i FROM " + numbers(rows))
+	w := start(t, plainTable+"; INSERT INTO t SELECT i, 0 FROM "+numbers(rows), plainModel, section("jobs", "{rate_limit: 1000000}"))
+	w.Job("/v1/backfills", `{"model":"t"}`)
+	w.commit("UPDATE t SET v = id")
 	require.Greater(t, w.Metric(`unstale_workflows_total`), 1.0)
-	require.EqualValues(t, rows, w.Metric(`unstale_keys_total{model="t",outcome="published"}`))
+	require.EqualValues(t, 2*rows, w.Metric(`unstale_keys_total{model="t",outcome="published"}`))
 	w.requireData("t:79999", row(79999, 79999))
 }
 

@@ -24,23 +24,27 @@ func (s *session) doubts() *cobra.Command {
 		})
 	})
 	cmd.Flags().StringVar(&cursor, "cursor", "", "go on from the page before")
-	cmd.Example = "  unstale doubts user\n  unstale doubts keep user user:next_id 'user:{*}:lock'\n  unstale doubts delete user"
+	cmd.Example = "  unstale doubts user\n  unstale doubts keep user user:next_id --pattern 'user:{*}:lock'\n  unstale doubts delete user"
 	for _, verb := range []struct{ name, short, done string }{
 		{"delete", "Delete these keys in doubt, or all", "Deleted"},
 		{"keep", "Record that these keys in doubt, or all, are the application's", "Kept"},
 	} {
-		cmd.AddCommand(s.onModel(verb.name+" MODEL [KEY...]", verb.short, cobra.MinimumNArgs(1), func(ctx context.Context, args []string) error {
-			settled, err := show(ctx, s, post(path(args[0])+"/"+verb.name, api.DoubtsRequest{Keys: args[1:]}), func(settled models.Settled) {
+		var selector models.DoubtSelector
+		sub := s.onModel(verb.name+" MODEL [KEY...]", verb.short, cobra.MinimumNArgs(1), func(ctx context.Context, args []string) error {
+			selector.Keys = args[1:]
+			settled, err := show(ctx, s, post(path(args[0])+"/"+verb.name, selector), func(settled models.Settled) {
 				s.printf("%s %s; %d left in doubt.\n", verb.done, english.Plural(settled.Keys, "key", ""), settled.Left)
 				if settled.Unrecorded > 0 {
 					s.printf("Only %d keys are remembered, so the next sweep will list %d again; add a pattern to the model's except.\n", store.MaxKeptKeys, settled.Unrecorded)
 				}
 			})
-			if err == nil && len(args) > 1 && settled.Keys == 0 {
-				return finding("no key in doubt is among those; a pattern's wildcard is " + models.Wildcard)
+			if err == nil && !selector.All() && settled.Keys == 0 {
+				return finding("no key in doubt is among those; for a pattern, use --pattern")
 			}
 			return err
-		}))
+		})
+		sub.Flags().StringArrayVar(&selector.Patterns, "pattern", nil, "also keys that match this, with one {*} for any text; can be repeated")
+		cmd.AddCommand(sub)
 	}
 	return cmd
 }

@@ -131,8 +131,7 @@ func (s *Store) fill(ctx context.Context, b *Board) error {
 		}
 	}
 	for _, k := range kept {
-		b.Kept[k.Model] = models.KeySet{}
-		b.Kept[k.Model].AddTargets(k.Keys)
+		b.Kept[k.Model] = models.KeySetOf(k.Keys.Keys())
 	}
 	return err
 }

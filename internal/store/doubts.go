@@ -40,8 +40,7 @@ func (s *Store) RemoveDoubts(ctx context.Context, id uint64, keys []string) erro
 	if len(keys) == 0 {
 		return nil
 	}
-	removed := models.KeySet{}
-	removed.AddTargets(models.TargetsOf(keys))
+	removed := models.KeySetOf(keys)
 	return s.change(ctx, "settle keys in doubt", func(tx *gorm.DB) error {
 		var page models.DoubtPage
 		if err := tx.Where("id = ?", id).Find(&page).Error; err != nil || page.ID == 0 {
@@ -63,8 +62,7 @@ func (s *Store) Keep(ctx context.Context, model string, keys []string) (recorded
 		if err := tx.Where("model = ?", model).Find(&row).Error; err != nil {
 			return err
 		}
-		kept := models.KeySet{}
-		kept.AddTargets(row.Keys)
+		kept := models.KeySetOf(row.Keys.Keys())
 		for _, key := range keys {
 			if kept.Has(key) || len(kept) < MaxKeptKeys {
 				kept.Add(key, "")
