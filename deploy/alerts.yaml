@@ -74,6 +74,13 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has been owed a sweep for 30 minutes."
           runbook: docs/runbook.md#unstalesweepowed
+      - alert: UnstaleKeysInDoubt
+        expr: max by (job, model) (unstale_keys_in_doubt) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A sweep has left keys of {{ $labels.model }} in doubt."
+          runbook: docs/runbook.md#unstalekeysindoubt
       - alert: UnstaleDrift
         expr: >-
           sum by (job, model) (increase(unstale_proof_wrong_total[1h]))

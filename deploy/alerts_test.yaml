@@ -105,6 +105,16 @@ tests:
             exp_annotations: {summary: "m has been owed a sweep for 30 minutes.", runbook: "docs/runbook.md#unstalesweepowed"}
   - interval: 1m
     input_series:
+      - {series: 'unstale_keys_in_doubt{job="u",model="m"}', values: 2x10}
+    alert_rule_test:
+      - {alertname: UnstaleKeysInDoubt, eval_time: 4m}
+      - alertname: UnstaleKeysInDoubt
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: u, model: m}
+            exp_annotations: {summary: "A sweep has left keys of m in doubt.", runbook: "docs/runbook.md#unstalekeysindoubt"}
+  - interval: 1m
+    input_series:
       - {series: 'unstale_proof_wrong_total{job="u",model="m"}', values: 0+1x60 70+10x60}
       - {series: 'unstale_proof_checked_total{job="u",model="m"}', values: 0+120x121}
     alert_rule_test:

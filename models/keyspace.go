@@ -57,8 +57,8 @@ func NewException(source string) (*Template, error) {
 
 // ExceptionOf spells a key as an entry of except.
 func ExceptionOf(key string) string {
-	if head, _, starred := strings.Cut(key, "*"); starred { // which an entry cannot hold
-		return ExceptionOf(head) + Wildcard
+	if first := strings.Index(key, "*"); first >= 0 { // which an entry cannot hold
+		return ExceptionOf(key[:first]) + Wildcard + ExceptionOf(key[strings.LastIndex(key, "*")+1:])
 	}
 	return strings.NewReplacer("{", "{{", "}", "}}", "${", "$${{").Replace(key)
 }

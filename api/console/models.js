@@ -8,6 +8,7 @@ import { askToPause, endSwitch } from "./switches.js";
 function state(m) {
   if (m.paused) return [badge("warn", "paused"), m.parked_keys > 0 && small(plural(m.parked_keys, "key"), " waiting")];
   if (m.dead_letters) return badge("bad", plural(m.dead_letters, "dead letter"));
+  if (m.keys_in_doubt) return [badge("bad", "in doubt"), small(plural(m.keys_in_doubt, "key"))];
   if (m.sweep_owed) return [badge("warn", "sweeping"), small(m.sweep_owed)];
   if (m.waiting_for) return [badge("busy", "waiting"), small(m.waiting_for)];
   return m.lag_seconds === null || m.lag_seconds > 30 ? badge("warn", "behind") : badge("good", "fresh");

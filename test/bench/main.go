@@ -52,6 +52,7 @@ func main() {
 	b.part("idle", "idle", true, b.idle)
 	b.part("jobs", "jobs", true, b.jobs)
 	b.part("limits", "bigrows", true, b.bigRows)
+	b.part("limits", "bodies", true, b.wrongBodies)
 	b.part("workers", "workers", true, b.workers)
 	b.Exit(0)
 }

@@ -83,6 +83,7 @@ func workloads() []workload {
 func huge() workload {
 	w := distinct("limits", "huge", "in one transaction", 5_000_000, "id")
 	w.count, w.commits = 1, func(int) string { return touch + "TRUE" }
+	w.variants[0].warm = true // a bulk change refreshes only what is cached
 	return w
 }
 

@@ -25,6 +25,8 @@ func (r *rig) views() []view {
 	return []view{
 		{model: "row", rows: 1, fetch: r.texts(inEntry(oneItem))},
 		{model: "own", rows: 1, fetch: r.texts(oneItem)},
+		{model: "doc", rows: 1, fetch: r.texts(inEntry(oneItem))},
+		{model: "named", rows: 1, fetch: r.texts(oneItem)},
 		{model: "list", rows: groupSize, fetch: r.texts(inEntry(manyItems))},
 		{model: "paced", rows: groupSize, fetch: r.texts(inEntry(manyItems))},
 		{model: "odd", rows: groupSize, fetch: r.members, parity: true},

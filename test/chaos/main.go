@@ -56,7 +56,7 @@ func record(t *testenv.Script, p plan, dir string) string {
 		})
 		times := r.run(p)
 		testenv.Check(t, times.print(os.Stdout))
-		fmt.Printf("seed %d: %d faults and %d commits in %.0fs\n", p.seed, times.faults(), r.commits.Load(), log.Now().Seconds())
+		fmt.Printf("seed %d: %d faults and %d commits in %.0fs; %d planted keys unchanged\n", p.seed, times.faults(), r.commits.Load(), log.Now().Seconds(), r.plantedKept)
 	})
 	testenv.Check(t, log.Close())
 	return path

@@ -25,6 +25,7 @@ var readers = []reader{
 	{model: "row", bound: 1500 * time.Millisecond},
 	{model: "own", format: client.JSON[item]()},
 	{model: "own", format: client.JSON[item]()},
+	{model: "named", format: client.JSON[item]()},
 	{model: "own", format: client.JSON[item](), bound: 1500 * time.Millisecond},
 }
 

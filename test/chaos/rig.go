@@ -21,6 +21,7 @@ type rig struct {
 	temporalLink *testenv.Link
 	unstale      *testenv.Unstale
 	commits      atomic.Int64 // that were acknowledged
+	plantedKept  int          // keys that were found unchanged after their round
 }
 
 func startRig(t *testenv.Script, log *history.Recorder) *rig {

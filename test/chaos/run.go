@@ -45,12 +45,15 @@ func (r *rig) run(p plan) recoveries {
 	reading.start(func(ctx context.Context) {
 		every(ctx, 500*time.Millisecond, func() { _ = r.audit(ctx, "the steady audit", false) })
 	})
+	reading.start(func(ctx context.Context) { every(ctx, 200*time.Millisecond, r.settleDoubts) })
 
-	times, ctx := recoveries{}, context.Background()
+	times, ctx, planting := recoveries{}, context.Background(), fork()
 	for (times.faults() < p.faults || r.commits.Load() < p.commits) && r.log.Now() < p.limit {
 		round, began := d.deal(), r.log.Now()
+		planted := r.plant(times.faults(), planting)
 		d.play(round)
 		took := r.awaitSync()
+		r.checkPlanted(planted, round)
 		testenv.Eventually(r.t, func() error { return r.audit(ctx, "the audit after a round", false) })
 		var names []string
 		for _, f := range round {

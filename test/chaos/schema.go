@@ -12,11 +12,13 @@ import (
 
 const (
 	database = "chaos"
-	schema   = "CREATE TABLE item (id INT PRIMARY KEY, grp INT NOT NULL, v BIGINT NOT NULL, KEY (grp))"
+	schema   = "CREATE TABLE item (id INT PRIMARY KEY, grp INT NOT NULL, v BIGINT NOT NULL, name VARCHAR(9) AS (CAST(id AS CHAR)) STORED UNIQUE, KEY (grp))"
 	// Every model shows the values of the rows behind a key, so that one checker serves them all.
 	modelsYAML = `
   row: {table: item, key: "row:{id}", strategy: upsert, columns: [id, v], version_column: v}
   own: {table: item, key: "own:{id}", strategy: invalidate}
+  doc: {table: item, key: "doc:{name}", strategy: upsert, columns: [id, v]}
+  named: {table: item, key: "named:{name}", strategy: invalidate}
   list: {table: item, key: "list:{grp}", strategy: rebuild, rows: many, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
   paced: {table: item, key: "paced:{grp}", strategy: rebuild, rows: many, min_interval: 1s, query: "SELECT id, v FROM item WHERE grp = :grp ORDER BY id"}
   odd: {table: item, key: "odd:{grp}", strategy: set, member: "{id}", where: "v % 2 = 1"}
@@ -25,6 +27,9 @@ const (
 
 	rowCount, hotRows, groupSize = 2048, 64, 8
 )
+
+// textModels have a text placeholder, which the application's other keys fit too.
+var textModels = []string{"doc", "named"}
 
 type item struct {
 	ID int   `json:"id"`
@@ -45,7 +50,7 @@ func statement(c history.Cell) string {
 	if c.V == 0 {
 		return fmt.Sprintf("DELETE FROM item WHERE id = %d;", c.Row)
 	}
-	return fmt.Sprintf("INSERT INTO item VALUES (%d, %d, %d) ON DUPLICATE KEY UPDATE v = %[3]d;", c.Row, c.Row/groupSize, c.V)
+	return fmt.Sprintf("INSERT INTO item (id, grp, v) VALUES (%d, %d, %d) ON DUPLICATE KEY UPDATE v = %[3]d;", c.Row, c.Row/groupSize, c.V)
 }
 
 func script(cells []history.Cell) string {

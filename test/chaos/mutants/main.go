@@ -30,6 +30,7 @@ var mutants = []mutant{
 	}, "redis-evict|redis-flush"},
 	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-hold"},
 	{"the rollback repair", []edit{{"starter/shards.go", "if w.known != nil && ", "if false && "}}, "redis-snapshot"},
+	{"the test of ownership", []edit{{"internal/ownership/ownership.go", "return m.OwnsAll() || ", "return true || "}}, "redis-snapshot"},
 }
 
 func main() {

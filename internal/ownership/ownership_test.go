@@ -1,0 +1,96 @@
+package ownership_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/ownership"
+	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/testenv"
+	"github.com/unstale/unstale/models"
+)
+
+const entry = `{"fence":"0123456789abcdef01234567.","data":1}`
+
+func TestWhoseAKeyIs(t *testing.T) {
+	ctx, server, redis := t.Context(), testenv.StartMySQL(t, testenv.UsualGTIDs()), testenv.StartRedis(t).Client
+	db := server.Database(t, "shop")
+	testenv.Exec(t, db, `CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(20) UNIQUE); CREATE TABLE u (name VARCHAR(20));
+		INSERT INTO t VALUES (1, 'a b'); INSERT INTO u VALUES ('watched')`)
+	c, problems := config.Parse("unstale.yaml", fmt.Appendf(nil, `
+mysql: {url: %q}
+redis: {url: "redis://127.0.0.1"}
+models:
+  id: {table: t, key: ["id:{id}", "id:all"], strategy: invalidate}
+  name: {table: t, key: "name:{name}", strategy: invalidate, except: "name:{*}:lock", watch: {table: u}}
+  all: {table: t, key: "all:{name}", strategy: invalidate, owns: all}
+  slug: {table: t, key: "slug:{name|replace(' ','_')}", strategy: invalidate}
+  entry: {table: t, key: "entry:{name}", strategy: upsert}`, server.URL("shop")), os.LookupEnv)
+	require.Empty(t, problems)
+	src, err := source.Open(ctx, c.MySQL, c.Limits)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = src.Close() })
+	catalog := src.Compile(ctx, c.Models, &problems)
+	require.False(t, problems.Fatal(), problems)
+
+	keys := cache.New(redis, time.Second)
+	classifier := &ownership.Classifier{
+		Source: src, Cache: keys, Peers: &ownership.Peers{Source: src, Cache: keys, Deployment: "this"},
+		Kept: func(string) models.KeySet { return models.KeySetOf([]string{"name:kept", "all:kept"}) },
+	}
+	whose := func(q ownership.Question) string {
+		answer, err := classifier.Classify(ctx, q)
+		require.NoError(t, err)
+		return map[[3]int]string{{1, 0, 0}: "owned", {0, 1, 0}: "in doubt", {0, 0, 1}: "foreign"}[[3]int{len(answer.Owned), len(answer.InDoubt), len(answer.Foreign)}]
+	}
+	cases := []struct{ model, key, value, alone, shared string }{
+		{"id", "id:1", "x", "owned", "owned"},
+		{"id", "id:2", "x", "owned", "in doubt"},
+		{"id", "id:all", "x", "owned", "owned"},
+		{"id", "id:next", "x", "foreign", "foreign"},
+		{"name", "name:a b", "x", "owned", "owned"},
+		{"name", "name:A B", "x", "in doubt", "in doubt"},
+		{"name", "name:watched", "x", "owned", "owned"},
+		{"name", "name:a b:lock", "x", "foreign", "foreign"},
+		{"name", "name:kept", "x", "foreign", "foreign"},
+		{"all", "all:gone", "x", "owned", "in doubt"},
+		{"all", "all:kept", "x", "foreign", "foreign"},
+		{"slug", "slug:a_b", "x", "owned", "owned"},
+		{"slug", "slug:a_c", "x", "in doubt", "in doubt"},
+		{"entry", "entry:gone", entry, "owned", "in doubt"},
+		{"entry", "entry:views", "7", "foreign", "foreign"},
+	}
+	for _, c := range cases {
+		require.NoError(t, redis.Set(ctx, c.key, c.value, 0).Err())
+		require.Equal(t, c.alone, whose(ownership.Question{Model: catalog.Named(c.model), Keys: []string{c.key}}), c.key)
+	}
+	name := catalog.Named("name")
+	require.Equal(t, "owned", whose(ownership.Question{Model: name, Keys: []string{"name:gone"}, Changed: true}))
+	require.Equal(t, "foreign", whose(ownership.Question{Model: name, Keys: []string{"name:a:lock"}, Changed: true}))
+
+	retired, err := catalog.Named("entry").Keyspace().Model("entry")
+	require.NoError(t, err)
+	require.Equal(t, "owned", whose(ownership.Question{Model: retired, Keys: []string{"entry:gone"}}))
+	require.Equal(t, "foreign", whose(ownership.Question{Model: retired, Keys: []string{"entry:views"}}))
+
+	testenv.Exec(t, db, "INSERT INTO t VALUES (3, 'a c')")
+	require.Equal(t, "owned", whose(ownership.Question{Model: catalog.Named("slug"), Keys: []string{"slug:a_c"}, RowsSince: time.Now()}))
+	testenv.Exec(t, db, "DELETE FROM t WHERE id = 3")
+
+	// Another deployment has the same keys, from the tables of another schema. A flush does not hide it.
+	var theirs models.Catalog
+	for _, m := range catalog {
+		theirs = append(theirs, &models.Model{Spec: m.Spec, Keys: m.Keys, Source: models.TableName{Schema: "other", Name: "t"}})
+	}
+	require.NoError(t, (&ownership.Peers{Source: src, Cache: keys, Catalog: theirs, Deployment: "that"}).Renew(ctx))
+	for _, c := range cases {
+		require.Equal(t, c.shared, whose(ownership.Question{Model: catalog.Named(c.model), Keys: []string{c.key}, RowsSince: time.Now()}), c.key)
+		require.NoError(t, redis.Del(ctx, "unstale:deployments").Err())
+	}
+}
