@@ -5,5 +5,5 @@ GRANT SELECT, SHOW VIEW ON shop.* TO 'unstale'@'%';
 -- Optional. MySQL hides triggers without it, and a write that is logged as a statement then sweeps
 -- every model. unstale only reads them, though the grant also allows dropping them.
 GRANT TRIGGER ON shop.* TO 'unstale'@'%';
--- Only where gtid_mode is not ON, and on MariaDB:
+-- Only where gtid_mode is not ON. MariaDB needs just INSERT, and gets no such table.
 GRANT CREATE, INSERT, UPDATE ON shop.unstale_marker TO 'unstale'@'%';

@@ -8,8 +8,8 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// earlyDeletes are invalidate keys to unlink the moment their change is read. Deleting is always
-// safe, and their workflow deletes them again, so any of them may be dropped.
+// earlyDeletes are invalidate keys to unlink the moment their change is read. Their workflow
+// deletes them again, so any of them may be dropped.
 type earlyDeletes struct {
 	mu      sync.Mutex
 	byModel map[string][]string
