@@ -42,8 +42,8 @@ func (a *Activities) discard(ctx context.Context, work models.Work) error {
 	}
 }
 
-// drop deletes keys. A generation is bumped instead: its readers would take an absent one for a
-// number that it has had before. k is nil for a model that this worker does not know.
+// drop deletes keys. A generation that is there is bumped instead, so that its readers need not
+// make a new one. k is nil for a model that this worker does not know.
 func (a *Activities) drop(ctx context.Context, k *keeper, keys []string) error {
 	for chunk := range slices.Chunk(keys, rowStride) {
 		var err error
@@ -83,7 +83,7 @@ func (a *Activities) discardPatterns(ctx context.Context, work models.Work) erro
 func (a *Activities) discardModel(ctx context.Context, k *keeper) error {
 	began := time.Now()
 	owned := func(keys []string) ([]string, error) {
-		answer, err := a.Owners.Classify(ctx, ownership.Question{Model: k.Model, Keys: keys, RowsSince: began})
+		answer, err := a.Owners.Classify(ctx, ownership.Question{Model: k.Model, Keys: keys, Scanning: true, RowsSince: began})
 		return answer.Owned, err
 	}
 	return a.discardScanned(ctx, k, prefixOf(k.Model), owned, func(keys []string) error { return a.endLoads(ctx, k.Model, keys, began) })
@@ -117,7 +117,7 @@ func (a *Activities) endLoads(ctx context.Context, m *models.Model, keys []strin
 	if err != nil {
 		return err
 	}
-	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: loading, RowsSince: rowsSince})
+	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: loading, Scanning: true, RowsSince: rowsSince})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,14 @@ func (r *DoubtReviewer) Review(ctx context.Context) error {
 		r.after = map[string]uint64{}
 	}
 	for model := range r.Store.Board().Doubts {
-		for k, settled := r.current(model), true; k != nil && settled; {
+		k := r.current(model)
+		if k == nil {
+			continue
+		}
+		if _, paused := r.Store.Board().Switches.Pausing(k.Model); paused {
+			continue
+		}
+		for settled := true; settled; {
 			page, err := r.Store.NextDoubts(ctx, model, r.after[model])
 			if err == nil && page.ID == 0 {
 				page, err = r.Store.NextDoubts(ctx, model, 0)
@@ -49,7 +56,7 @@ func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page models.Doubt
 	if err != nil {
 		return false, err
 	}
-	answer, err := r.Owners.Classify(ctx, ownership.Question{Model: k.Model, Keys: present, RowsSince: time.Now().Add(-reviewRowsAge)})
+	answer, err := r.Owners.Classify(ctx, ownership.Question{Model: k.Model, Keys: present, Scanning: true, RowsSince: time.Now().Add(-reviewRowsAge)})
 	if err != nil {
 		return false, err
 	}
@@ -78,6 +85,17 @@ func (a *Activities) KeepDoubts(ctx context.Context, model string, selector mode
 		result.Unrecorded += len(keys) - recorded
 		return err
 	})
+	result.Left = a.Store.Board().Doubts[model]
+	return result, err
+}
+
+// ReopenDoubts undoes KeepDoubts: some or all of the keys that were kept are in doubt again.
+func (a *Activities) ReopenDoubts(ctx context.Context, model string, selector models.DoubtSelector) (result models.Settled, err error) {
+	selects, err := selection(selector)
+	if err != nil {
+		return result, err
+	}
+	result.Keys, err = a.Store.Unkeep(ctx, model, selects)
 	result.Left = a.Store.Board().Doubts[model]
 	return result, err
 }

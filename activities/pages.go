@@ -214,7 +214,7 @@ func (p *pager) withoutSuccessors(keys []string) []string {
 
 // owned returns those of keys that are a model's, and counts those in doubt.
 func (p *pager) owned(ctx context.Context, m *models.Model, keys []string) ([]string, error) {
-	answer, err := p.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: p.job.CreatedAt})
+	answer, err := p.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, Scanning: len(p.task.Keys) == 0, RowsSince: p.job.CreatedAt})
 	if err != nil {
 		return nil, err
 	}

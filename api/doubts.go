@@ -16,6 +16,7 @@ import (
 type DoubtSettler interface {
 	DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error)
 	KeepDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error)
+	ReopenDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error)
 }
 
 // Doubt is a key that a sweep has left in doubt.
@@ -41,7 +42,10 @@ func (s *Server) doubtRoutes(r routes) {
 			if selector.All() && (selector.Keys != nil || selector.Patterns != nil) {
 				return models.Settled{}, invalid("the list is empty; to select every key, leave it out")
 			}
-			if _, sweeping := s.Store.Board().Sweep(m.Name); sweeping && selector.All() {
+			switch _, sweeping := s.Store.Board().Sweep(m.Name); {
+			case sweeping && verb == "reopen":
+				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " is replacing the list; wait for its end")
+			case sweeping && selector.All():
 				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " may still add keys that you have not seen; name the keys, or wait for its end")
 			}
 			return settle(ctx, m.Name, *selector)
@@ -49,6 +53,7 @@ func (s *Server) doubtRoutes(r routes) {
 	}
 	route("delete", "Delete keys in doubt", s.Doubts.DeleteDoubts)
 	route("keep", "Record that keys in doubt are the application's", s.Doubts.KeepDoubts)
+	route("reopen", "Put keys that were kept in doubt again", s.Doubts.ReopenDoubts)
 }
 
 func (s *Server) listDoubts(ctx context.Context, in *struct {

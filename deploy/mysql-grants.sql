@@ -3,7 +3,7 @@ CREATE USER 'unstale'@'%' IDENTIFIED BY 'change-me';
 GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO 'unstale'@'%';
 GRANT SELECT, SHOW VIEW ON shop.* TO 'unstale'@'%';
 -- Optional. MySQL hides triggers without it, and a write that is logged as a statement then sweeps
--- every model. unstale only reads them, though the grant also allows dropping them.
+-- every model. unstale only reads them, though the grant also allows making and dropping them.
 GRANT TRIGGER ON shop.* TO 'unstale'@'%';
 -- Only where gtid_mode is not ON. MariaDB needs just INSERT, and gets no such table.
 GRANT CREATE, INSERT, UPDATE ON shop.unstale_marker TO 'unstale'@'%';

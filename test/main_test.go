@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -191,6 +192,14 @@ func (w *world) commit(query string, args ...any) {
 func (w *world) rows(query string, args ...any) [][]string {
 	w.t.Helper()
 	return testenv.Rows(w.t, w.db, query, args...)
+}
+
+// counter reads one of MySQL's status variables.
+func (w *world) counter(name string) int {
+	w.t.Helper()
+	n, err := strconv.Atoi(w.rows("SHOW GLOBAL STATUS LIKE '" + name + "'")[0][1])
+	require.NoError(w.t, err)
+	return n
 }
 
 // numbers is SQL for a table n(i) of 1 to count.

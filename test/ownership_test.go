@@ -119,9 +119,13 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 
 			w.redis.PExpire(ctx, "user:bob:reset-token", time.Millisecond)
 			w.eventually(func() error { return equal("the count in doubt", 3.0, w.Metric("unstale_keys_in_doubt")) })
-			for line, want := range map[string]string{"keep user user:online --pattern user:next{*}": "Kept 2 keys; 1 left", "keep user user:*": "no key in doubt"} {
+			for line, want := range map[string]string{"keep user user:online --pattern user:next{*}": "Kept 2 keys; 1 left", "keep user user:*": "no key to keep"} {
 				output, _ := w.cli(append([]string{"doubts"}, strings.Fields(line)...)...)
 				require.Contains(t, output, want)
+			}
+			for _, step := range [][2]string{{"keep", "Kept 1 key; 0 left"}, {"reopen", "Reopened 1 key; 1 left"}} {
+				output, _ = w.cli("doubts", step[0], "user", "user:bob")
+				require.Contains(t, output, step[1])
 			}
 			output, _ = w.cli("doubts", "delete", "user")
 			require.Contains(t, output, "Deleted 1 key; 0 left")
@@ -270,9 +274,31 @@ func TestADeploymentThatLostItsStateDoesNotShareWithItself(t *testing.T) {
 	w.exec("DELETE FROM t")
 	w.plant("app:1")
 	require.NoError(t, os.RemoveAll(filepath.Join(w.Dir, ".unstale")))
+	w.Configure(strings.Replace(w.config(), w.mysql.Address(), strings.Replace(w.mysql.Address(), "127.0.0.1", "localhost", 1), 1))
 	w.Start()
 	w.Sync()
 	require.Empty(t, w.present("t:1", "app:1"))
+}
+
+func TestASweepReadsATableWithoutAnIndexOnce(t *testing.T) {
+	t.Parallel()
+	const rows = 50_000
+	w := start(t, "CREATE TABLE o (id INT PRIMARY KEY, city VARCHAR(20)); INSERT INTO o SELECT i, IF(i % 9, CONCAT('c', i), NULL) FROM "+numbers(rows),
+		`{o: {table: o, key: "city:{city}", strategy: invalidate, second_delete: 0}}`, ownMySQL(testenv.UsualGTIDs()))
+	var keys []string
+	for i := range 20_000 {
+		keys = append(keys, fmt.Sprint("session:", i))
+	}
+	cached := []string{"city:c1", "city:c20002", "city:c49999"}
+	for i := range 50 {
+		cached = append(cached, fmt.Sprint("city:c", 900*i+1))
+	}
+	w.plant(append(append(keys, cached...), "city:c9", "city:")...)
+	before := w.counter("Handler_read_next") + w.counter("Handler_read_rnd_next")
+	w.sweepsEnd("RENAME TABLE o TO old, old TO o")
+	require.Empty(t, w.present(cached...))
+	require.ElementsMatch(t, []string{"city:c9", "city:"}, w.doubts("o"))
+	require.Less(t, w.counter("Handler_read_next")+w.counter("Handler_read_rnd_next")-before, 3*rows)
 }
 
 func TestWorkersKeepToTheirKeyspacesWhateverAWorkflowSays(t *testing.T) {

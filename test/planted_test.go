@@ -56,9 +56,10 @@ func (s *sharedRedis) drawModels() (yaml string) {
 	for i, strategy := range []string{"invalidate", "invalidate", "invalidate", "upsert", "rebuild", "set", "sorted_set", "generation"} {
 		fills := strategy != "invalidate" && strategy != "generation"
 		separator, filter, tail := s.oneOf(":", "::", "/", "."), "", s.oneOf("", "", ":v1")
-		if i == 1 {
+		switch i {
+		case 1:
 			filter = s.oneOf("|lower", "|replace(' ','_')")
-		} else if i == 2 {
+		case 2:
 			tail = ":{*}"
 		}
 		source := fmt.Sprintf("m%d%s{a%s}%[2]s{b}%[4]s", i, separator, filter, tail)

@@ -125,3 +125,37 @@ func TestASlowQueryHoldsUpDDLNoLongerThanItsTimeout(t *testing.T) {
 	defer w.Signal(syscall.SIGCONT)
 	w.session("SET lock_wait_timeout = 60; ALTER TABLE t ADD note INT")
 }
+
+// A replica that logged a statement of unstale's would have a transaction that its primary lacks.
+func TestNothingIsLoggedOnAServerThatHasBecomeReadOnly(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel, ownMySQL(false, semiSync))
+	if !testenv.MariaDB() {
+		w.awaitMarker()
+	}
+	w.commit("DROP TABLE IF EXISTS unstale_marker; INSERT INTO t VALUES (1, 0)")
+	w.exec("SET GLOBAL read_only = ON")
+	before := w.counter("Com_analyze")
+	if testenv.MariaDB() { // which needs the statement only for a commit that stays invisible
+		w.exec("SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, rpl_semi_sync_master_timeout = 600000, rpl_semi_sync_master_enabled = 1")
+	}
+	committed := make(chan error, 1)
+	go func() {
+		_, err := w.db.Exec("UPDATE t SET v = 1")
+		committed <- err
+	}()
+	w.eventually(func() error {
+		return equal("the status names the cause", true, strings.Contains(strings.Join(w.Status().Problems, "\n"), "read-only"))
+	})
+	if testenv.MariaDB() {
+		w.exec("SET GLOBAL rpl_semi_sync_master_enabled = 0")
+	}
+	require.NoError(t, <-committed)
+	require.Equal(t, before, w.counter("Com_analyze"))
+	output, code := w.cli("doctor")
+	require.Equal(t, 1, code, output)
+	require.Contains(t, output, "name the primary")
+	w.exec("SET GLOBAL read_only = OFF")
+	w.Sync()
+	w.requireData("t:1", row(1, 1))
+}

@@ -67,7 +67,15 @@ func TestAStatementSweepsOnlyTheModelsThatItCanReach(t *testing.T) {
 	try(fmt.Sprintf("LOAD DATA INFILE %q INTO TABLE b", file), "b")
 	try("UPDATE outer_view SET v = 2", "b")
 	try("INSERT INTO fires VALUES (1, 1)", "b")
+	try("UPDATE other AS `o` JOIN other p ON o.id = 1. JOIN b ON 1 SET b.v = 4", "b")
+	try("CREATE TABLE copy AS SELECT * FROM b", "")
 	try("DELETE FROM parent", "a")
+	if testenv.MariaDB() {
+		try("ANALYZE UPDATE b SET v = 5", "b")
+		try("CREATE TABLE touched AS SELECT touch() AS v", "a b")
+	} else {
+		try("UPDATE other AS returning, b SET b.v = 5", "b")
+	}
 	for _, hidden := range []string{
 		"INSERT INTO hidden.t VALUES (1, 1)", "INSERT INTO calls VALUES (1, 1)", "UPDATE other SET v = (SELECT v FROM touching)",
 		`SET sql_mode = NO_BACKSLASH_ESCAPES; UPDATE other SET v = LENGTH('\') + touch() + LENGTH('')`,
@@ -118,7 +126,12 @@ func TestAnAlterSweepsOnlyTheModelsWhoseValuesItChanges(t *testing.T) {
 	try("ALTER TABLE t MODIFY price DECIMAL(8,3)", "whole some star natural")
 	w.requireData("whole:1", `{"id":1,"name":"abcdef","state":"new","price":"1.500","k":3}`)
 	try("ALTER TABLE t ADD place POINT", "whole star natural")
+	try("ALTER TABLE t MODIFY K BIGINT DEFAULT 3", "whole some star natural")
+	require.Contains(t, w.data("whole:1"), `"K":3`)
+	try("ALTER TABLE t ADD hidden INT INVISIBLE", "whole star natural")
 	require.Equal(t, []string{"app:1"}, w.present("app:1"))
+	try("ALTER TABLE t MODIFY hidden INT", strings.Join(names, " "))
+	require.Contains(t, w.data("star:1"), `"hidden":null`)
 
 	try("SET sql_mode = ''; ALTER TABLE t MODIFY name VARCHAR(4)", strings.Join(names, " "))
 	w.requireData("some:1", `{"name":"abcd","price":"1.500"}`)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
@@ -53,7 +54,7 @@ const shownKeys = 10
 
 // checkOwnership looks for keys that fit a model and are not known to be its own.
 func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
-	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache}
+	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Since: time.Now().Add(time.Hour)} // so that a running service is no peer
 	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(string) models.KeySet { return nil }}
 	byModel := s.Catalog.ByModel(keys)
 	for _, m := range s.Catalog {

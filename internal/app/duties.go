@@ -49,13 +49,26 @@ func (s *Service) reviewDoubts(ctx context.Context, acts *activities.Activities)
 	})
 }
 
-func (s *Service) createMarker(ctx context.Context) {
+// markerInterval is how often the marker row is looked for.
+const markerInterval = time.Minute
+
+// keepMarker creates the marker table, and says so if it goes. It must not bring it back: a restore
+// that is about to do that would fail.
+func (s *Service) keepMarker(ctx context.Context) {
 	if !s.Config.Sources.Binlog {
 		return
 	}
 	if err := s.Source.CreateMarker(ctx); err != nil && ctx.Err() == nil {
-		s.log.Warn("cannot create the marker table; each batch logs a statement in its place", "error", err)
+		s.log.Warn("cannot create the marker table", "error", err)
 	}
+	reported := false
+	every(ctx, markerInterval, func() {
+		missing, _ := s.Source.MarkerMissing(ctx) // whatever is down has been reported already
+		if missing && !reported {
+			s.log.Warn("the marker row is missing, so each batch logs a statement in its place; unless a restore is under way, restart unstale")
+		}
+		reported = missing
+	})
 }
 
 func (s *Service) keepHouse(ctx context.Context, manager *jobs.Jobs, former []string) {

@@ -152,7 +152,7 @@ func (s *Service) Run(ctx context.Context) error {
 func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs) {
 	host, _ := os.Hostname()
 	node := &starter.Node{}
-	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment}
+	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment, Since: s.store.CreatedAt}
 	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Board().Kept[model] }}
 	acts := activities.New(activities.Deps{
 		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
@@ -168,7 +168,7 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 			func(ctx context.Context) { s.keepHouse(ctx, manager, former) },
 			func(ctx context.Context) { s.reviewDoubts(ctx, acts) },
 			s.keepInboxes,
-			s.createMarker,
+			s.keepMarker,
 		},
 	}
 	return node, acts, manager

@@ -61,10 +61,13 @@ func (s *session) compareColumns(effect sqltext.Effect) {
 			if change.Added { // IF NOT EXISTS
 				continue
 			}
-			change.Impact = sqltext.CompareColumns(old, change.Definition, d.Collation)
+			change.Impact = sqltext.CompareColumns(old.SQL, change.Definition, d.Collation)
+			if change.Name != old.Name && change.Impact == sqltext.Preserved { // in its letter case, which JSON shows
+				change.Impact = sqltext.Respelled
+			}
 		}
 		if !existed || !change.Added {
-			d.Columns[name] = change.Definition
+			d.Columns[name] = source.ColumnDefinition{Name: change.Name, SQL: change.Definition}
 		}
 	}
 }

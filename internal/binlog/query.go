@@ -65,16 +65,18 @@ func (s *session) statement(ctx context.Context, event *replication.QueryEvent) 
 	if effect.DDL {
 		s.writes.tracer = nil
 	}
-	switch {
-	case len(s.Catalog) == 0:
-		return nil
-	case effect.Rows:
-		return s.write(ctx, sqltext.ReadAccess(text, schema, hasPlainBackslashes(event.StatusVars)))
-	case effect.Redefines:
-		return s.ddl(ctx, effect)
-	default:
+	if len(s.Catalog) == 0 {
 		return nil
 	}
+	if effect.Rows {
+		if err := s.write(ctx, sqltext.ReadAccess(text, schema, hasPlainBackslashes(event.StatusVars))); err != nil {
+			return err
+		}
+	}
+	if effect.Redefines {
+		return s.ddl(ctx, effect)
+	}
+	return nil
 }
 
 // hasPlainBackslashes reports whether a statement ran under NO_BACKSLASH_ESCAPES. Its variables

@@ -28,6 +28,7 @@ func (s *session) doubts() *cobra.Command {
 	for _, verb := range []struct{ name, short, done string }{
 		{"delete", "Delete these keys in doubt, or all", "Deleted"},
 		{"keep", "Record that these keys in doubt, or all, are the application's", "Kept"},
+		{"reopen", "Undo keep: put these kept keys, or all, in doubt again", "Reopened"},
 	} {
 		var selector models.DoubtSelector
 		sub := s.onModel(verb.name+" MODEL [KEY...]", verb.short, cobra.MinimumNArgs(1), func(ctx context.Context, args []string) error {
@@ -39,7 +40,7 @@ func (s *session) doubts() *cobra.Command {
 				}
 			})
 			if err == nil && !selector.All() && settled.Keys == 0 {
-				return finding("no key in doubt is among those; for a pattern, use --pattern")
+				return finding("there is no key to " + verb.name + " among those; for a pattern, use --pattern")
 			}
 			return err
 		})

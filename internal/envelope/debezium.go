@@ -40,6 +40,8 @@ func isDebeziumNotice(o object) bool {
 func readDebezium(o object, schemas []connectSchema) (Change, error) {
 	source, err := field[object](o, "source", "an object")
 	c := Change{Schema: source.text("db"), Table: source.text("table"), GTID: source.text("gtid"), Streamed: true}
+	transaction, _ := field[object](o, "transaction", "an object") // it only sizes the change
+	c.Transaction = transaction.text("id")
 	switch _, isDDL := o["ddl"]; {
 	case err != nil || isDebeziumNotice(o):
 		return c, err

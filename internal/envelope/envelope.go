@@ -48,6 +48,8 @@ type Change struct {
 	// Streamed says that the change was read from the binlog, with GTID if the stream tells it.
 	Streamed bool
 	GTID     string
+	// Transaction is a stream's own id for the transaction, if it has one.
+	Transaction string
 }
 
 // Image is a row's cells, by their columns' names in lower case.

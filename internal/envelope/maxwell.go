@@ -3,7 +3,7 @@ package envelope
 import "cmp"
 
 func readMaxwell(o object) (Change, error) {
-	c := Change{Schema: o.text("database"), Table: o.text("table"), GTID: o.text("gtid"), Streamed: true}
+	c := Change{Schema: o.text("database"), Table: o.text("table"), GTID: o.text("gtid"), Transaction: o.text("xid"), Streamed: true}
 	switch kind := o.text("type"); {
 	case o.has("sql"):
 		c.Op, c.SQL = Statement, o.text("sql")

@@ -32,6 +32,7 @@ type Intake struct {
 
 	tables tables
 	groups groups
+	sizes  sizes
 }
 
 // parallel bounds one caller's lookups at a time.
@@ -110,8 +111,8 @@ func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Sign
 	if err != nil {
 		return nil, receipt, err
 	}
+	in.sizes.mark(changes, all)
 	signals = slices.DeleteFunc(all, func(s *models.Signal) bool { return s == nil })
-	markSize(signals)
 	slices.Sort(notes)
 	notes = slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
 	receipt.Ignored, receipt.Notes = len(changes)-len(signals), notes[:min(len(notes), maxNotes)]
@@ -133,17 +134,6 @@ func parse(ctx context.Context, body []byte) ([]envelope.Change, error) {
 
 // maxNotes bounds the notes in a receipt.
 const maxNotes = 20
-
-// markSize treats the changes of one body as one transaction.
-func markSize(signals []*models.Signal) {
-	keys := 0
-	for _, signal := range signals {
-		keys += len(signal.Hits)
-	}
-	for _, signal := range signals {
-		models.SizeOf(len(signals), keys).Mark(signal.Hits)
-	}
-}
 
 func isSweep(hit models.Hit) bool { return hit.Scope.Reach == models.Whole }
 

@@ -59,7 +59,7 @@ func stalesOf(sql, schema string) func(*models.Model, models.TableName) bool {
 		return effect.Stales
 	}
 	harmless := source.ChangesNothingCached(sqltext.ReadAccess(sql, schema, false))
-	return func(*models.Model, models.TableName) bool { return !harmless }
+	return func(m *models.Model, table models.TableName) bool { return !harmless || effect.Stales(m, table) }
 }
 
 var oneGTID = regexp.MustCompile(`^[0-9a-f-]{36}:[1-9]\d{0,17}$`)

@@ -30,6 +30,9 @@ type Question struct {
 	Keys  []string
 	// Changed says that a change to a row named the keys.
 	Changed bool
+	// Scanning says that the keys are some of many, so that one reading of a table without an index
+	// costs less than a search for each.
+	Scanning bool
 	// RowsSince is how recent a reading of the whole table must be, where the answer needs one.
 	RowsSince time.Time
 }
@@ -93,7 +96,7 @@ func (c *Classifier) Classify(ctx context.Context, q Question) (Answer, error) {
 		}
 	}
 
-	named, err := c.namedByRows(ctx, m, unwritten, q.RowsSince)
+	named, err := c.namedByRows(ctx, q, unwritten)
 	if err != nil {
 		return Answer{}, err
 	}

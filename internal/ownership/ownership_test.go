@@ -83,6 +83,15 @@ models:
 	require.Equal(t, "owned", whose(ownership.Question{Model: catalog.Named("slug"), Keys: []string{"slug:a_c"}, RowsSince: time.Now()}))
 	testenv.Exec(t, db, "DELETE FROM t WHERE id = 3")
 
+	// One with the same server and tables is this deployment only if it ended before this one began.
+	require.NoError(t, (&ownership.Peers{Source: src, Cache: keys, Catalog: catalog, Deployment: "twin"}).Renew(ctx))
+	for since, shares := range map[time.Duration]bool{time.Hour: false, -time.Hour: true} {
+		sharers, err := (&ownership.Peers{Source: src, Cache: keys, Since: time.Now().Add(since)}).Sharing(ctx, name)
+		require.NoError(t, err)
+		require.Equal(t, shares, len(sharers) > 0)
+	}
+	require.NoError(t, redis.Del(ctx, "unstale:deployments").Err())
+
 	// Another deployment has the same keys, from the tables of another schema. A flush does not hide it.
 	var theirs models.Catalog
 	for _, m := range catalog {

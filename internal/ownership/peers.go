@@ -26,6 +26,8 @@ type Peers struct {
 	Cache      *cache.Cache
 	Catalog    models.Catalog
 	Deployment models.Deployment
+	// Since is when this deployment's state was made.
+	Since time.Time
 
 	mu sync.Mutex
 	// known outlives a flush of Redis, until the others have described themselves again.
@@ -35,7 +37,7 @@ type Peers struct {
 // A description is what a deployment says of itself.
 type description struct {
 	Deployment models.Deployment `json:"deployment"`
-	// Server has both the identity and the address of its MySQL: clones can share either.
+	// Server has both the identity and the host of its MySQL: clones can share either.
 	Server string           `json:"server"`
 	Models []describedModel `json:"models"`
 }
@@ -66,7 +68,7 @@ func (p *peer) overlapping(m *models.Model) models.Catalog {
 }
 
 func (p *Peers) server() string {
-	return p.Source.Server().Identity + " at " + p.Source.Endpoint.Address
+	return p.Source.Server().Identity + " at " + p.Source.Server().Host
 }
 
 // read learns what Redis says of the others, and returns the descriptions that are this
@@ -125,7 +127,8 @@ func (p *Peers) Renew(ctx context.Context) error {
 }
 
 // Sharing returns the models of other deployments that can name keys of m, from other rows. One that
-// follows the same table of the same server is this deployment, from before its state was lost.
+// followed the same table of the same server, and ended before this one began, is this deployment
+// from before its state was lost.
 func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Catalog, err error) {
 	if _, err := p.read(ctx); err != nil {
 		return nil, err
@@ -134,7 +137,8 @@ func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Ca
 	defer p.mu.Unlock()
 	for _, other := range p.known {
 		for _, theirs := range other.overlapping(m) {
-			if other.server != p.server() || theirs.Source != m.Source && !isRetired(m) {
+			former := other.server == p.server() && other.ranAt.Before(p.Since) && (theirs.Source == m.Source || isRetired(m))
+			if !former {
 				sharers = append(sharers, theirs)
 			}
 		}

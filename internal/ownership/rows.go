@@ -17,19 +17,26 @@ const maxSearches = 64
 
 // namedByRows returns those of keys that a row names. Where MySQL cannot search for that row, as
 // behind the filter replace, it reads the names of all rows.
-func (c *Classifier) namedByRows(ctx context.Context, m *models.Model, keys []string, since time.Time) (map[string]bool, error) {
-	named := map[string]bool{}
-	if isRetired(m) {
+func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string) (map[string]bool, error) {
+	m, named := q.Model, map[string]bool{}
+	if isRetired(m) || len(keys) == 0 {
 		return named, nil
 	}
 	for _, t := range m.Keys {
+		searchable := t.Searchable()
+		if searchable && q.Scanning {
+			var err error
+			if searchable, err = c.Source.Findable(ctx, m, t); err != nil {
+				return nil, err
+			}
+		}
 		readings := map[string][]models.Reading{}
 		var searches []models.Reading
 		var unsearchable []string
 		for _, key := range keys {
 			switch all := t.Readings(key, maxSearches+1); {
 			case len(all) == 0 || named[key]:
-			case t.Searchable() && len(all) <= maxSearches:
+			case searchable && len(all) <= maxSearches:
 				readings[key], searches = all, append(searches, all...)
 			default:
 				unsearchable = append(unsearchable, key)
@@ -45,7 +52,7 @@ func (c *Classifier) namedByRows(ctx context.Context, m *models.Model, keys []st
 		if len(unsearchable) == 0 {
 			continue
 		}
-		index, err := c.index(ctx, m, t, since)
+		index, err := c.index(ctx, m, t, q.RowsSince)
 		if err != nil {
 			return nil, err
 		}
@@ -120,6 +127,7 @@ func (c *Classifier) index(ctx context.Context, m *models.Model, t *models.Templ
 		return nil, err
 	}
 	slices.Sort(index.hashes)
+	index.hashes = slices.Clone(slices.Compact(index.hashes))
 	slot.index = index
 	return index, nil
 }

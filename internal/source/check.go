@@ -55,9 +55,14 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	want(problems.Add, "binlog_format", "ROW", "")
 	want(problems.Add, "binlog_row_metadata", "FULL", "")
 	want(problems.Warn, "binlog_row_image", "FULL", ", so a change to a key that is not the primary key sweeps its model")
-	if values["read_only"] != "OFF" && values["log_slave_updates"] == "OFF" {
+	writes := !server.GTIDs && !s.Passive // the visibility wait may
+	readOnly := values["read_only"] != "OFF"
+	switch {
+	case readOnly && values["log_slave_updates"] == "OFF":
 		problems.Add(path, "the server is read-only, and does not log what it replicates; name the primary here")
-	} else if values["read_only"] != "OFF" {
+	case readOnly && writes:
+		problems.Add(path, "%v", errReadOnly)
+	case readOnly:
 		problems.Warn(path, "the server is read-only; if it is a replica, the cache trails the primary by its lag, so name the primary here")
 	}
 	if _, err := s.End(ctx); err != nil {
@@ -68,7 +73,7 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	}
 	if !server.GTIDs && values["binlog_order_commits"] == "OFF" {
 		want(problems.Add, "binlog_order_commits", "ON", "")
-	} else if !server.GTIDs && !s.Passive {
+	} else if writes && !readOnly {
 		if err := s.checkMarker(ctx); err != nil {
 			marker := quoteTable(models.TableName{Schema: s.Endpoint.Database, Name: MarkerTable})
 			problems.Add(path, "%v; without GTIDs unstale needs one table of its own: run %s", err, s.Grant(ctx, "CREATE, SELECT, INSERT, UPDATE", marker))

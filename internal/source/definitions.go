@@ -11,9 +11,12 @@ import (
 // Definition is how a table's columns are defined.
 type Definition struct {
 	Collation string
-	// Columns holds the SQL that follows each name, by that name in lower case.
-	Columns map[string]string
+	// Columns holds each by its name in lower case.
+	Columns map[string]ColumnDefinition
 }
+
+// ColumnDefinition is a column's name as it is spelled, and the SQL that follows it.
+type ColumnDefinition struct{ Name, SQL string }
 
 // Definitions reads those of the tables that fit any of the patterns.
 func (s *Source) Definitions(ctx context.Context, patterns []models.TableName) (map[models.TableName]Definition, error) {
@@ -37,12 +40,12 @@ func (s *Source) Definitions(ctx context.Context, patterns []models.TableName) (
 			table, column, collation := models.TableName{Schema: row[0], Name: row[1]}, row[2], row[3]
 			d, known := definitions[table]
 			if !known {
-				d.Columns = map[string]string{}
+				d.Columns = map[string]ColumnDefinition{}
 			}
 			if column == "" {
 				d.Collation = collation
 			} else {
-				d.Columns[strings.ToLower(column)] = columnDefinition(row[4], collation, row[5] == "YES", row[6])
+				d.Columns[strings.ToLower(column)] = ColumnDefinition{column, columnSQL(row[4], collation, row[5] == "YES", row[6])}
 			}
 			definitions[table] = d
 		}
@@ -50,8 +53,8 @@ func (s *Source) Definitions(ctx context.Context, patterns []models.TableName) (
 	return definitions, nil
 }
 
-// columnDefinition spells all of a column's definition that bears on its values.
-func columnDefinition(columnType, collation string, nullable bool, extra string) string {
+// columnSQL spells all of a column's definition that bears on its values.
+func columnSQL(columnType, collation string, nullable bool, extra string) string {
 	definition := columnType
 	if collation != "" {
 		definition += " COLLATE " + collation
@@ -61,6 +64,9 @@ func columnDefinition(columnType, collation string, nullable bool, extra string)
 	}
 	if strings.Contains(extra, "AUTO_INCREMENT") {
 		definition += " AUTO_INCREMENT"
+	}
+	if strings.Contains(extra, "INVISIBLE") {
+		definition += " INVISIBLE"
 	}
 	if nullable {
 		return definition + " NULL"

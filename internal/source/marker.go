@@ -23,19 +23,30 @@ const (
 	restoreStep = 3 * time.Second
 )
 
+var errReadOnly = errors.New("the server is read-only, and the visibility wait writes to its log where there are no MySQL GTIDs; name the primary in mysql.url")
+
+// MarkerMissing reports whether the server needs the marker row, and lacks it.
+func (s *Source) MarkerMissing(ctx context.Context) (bool, error) {
+	if server := s.Server(); server.GTIDs || server.MariaDB() {
+		return false, nil
+	}
+	rows, err := s.pools.Load().show(ctx, "SELECT n FROM "+MarkerTable)
+	if number(err) == noSuchTable {
+		return true, nil
+	}
+	return err == nil && len(rows) == 0, err
+}
+
 // CreateMarker makes the marker table and its row, if the server needs them and they stay missing
 // for a while.
 func (s *Source) CreateMarker(ctx context.Context) error {
-	if server := s.Server(); server.GTIDs || server.MariaDB() {
-		return nil
-	}
 	for _, pause := range []time.Duration{0, restoreStep} {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(pause):
 		}
-		if rows, err := s.pools.Load().show(ctx, "SELECT n FROM "+MarkerTable); len(rows) > 0 || err != nil && number(err) != noSuchTable {
+		if missing, err := s.MarkerMissing(ctx); !missing {
 			return err
 		}
 	}
@@ -92,12 +103,15 @@ func (s *Source) logNothing(ctx context.Context, p *pools) error {
 	if p.server.MariaDB() {
 		ordered = "SELECT @@sql_log_bin"
 	}
-	var proves bool
-	err := p.control.QueryRowContext(ctx, ordered).Scan(&proves)
-	if err == nil && !proves {
+	var proves, writable bool
+	err := p.control.QueryRowContext(ctx, ordered+", CONCAT(@@global.read_only) IN ('0', 'OFF')").Scan(&proves, &writable)
+	switch {
+	case err != nil:
+	case !proves:
 		err = errors.New("it proves nothing unless sql_log_bin and binlog_order_commits are ON")
-	}
-	if err == nil {
+	case !writable: // it would be logged all the same, and on a replica that can stop replication
+		err = errReadOnly
+	default:
 		_, err = p.control.ExecContext(ctx, "ANALYZE TABLE "+MarkerTable)
 	}
 	if err != nil {

@@ -46,13 +46,30 @@ func (s *Source) Named(ctx context.Context, m *models.Model, t *models.Template,
 	return named, nil
 }
 
+// Findable reports whether Named can use an index on each table that it reads.
+func (s *Source) Findable(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+	for _, namer := range namers(m, t) {
+		names, err := s.Tables(ctx, namer.Source)
+		if err != nil {
+			return false, err
+		}
+		for _, name := range names {
+			table, err := s.Table(ctx, name)
+			if err != nil || table.View == nil && !findable(table, t) {
+				return false, err
+			}
+		}
+	}
+	return true, nil
+}
+
 // walkStride is how many rows EachNamed reads at once.
 const walkStride = 20_000
 
 // EachNamed visits what every row dirties under a template. A table that is gone has no rows.
 func (s *Source) EachNamed(ctx context.Context, m *models.Model, t *models.Template, visit func(name string)) error {
 	for _, namer := range namers(m, t) {
-		for walk := (Walk{}); !walk.Done; {
+		for walk := (Walk{byRow: true}); !walk.Done; {
 			names, err := s.Next(ctx, namer, &walk, walkStride)
 			if Permanent(err) {
 				break

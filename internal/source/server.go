@@ -54,8 +54,10 @@ func (e Endpoint) Driver() *mysql.Config {
 // Server is what a connection found at the other end.
 type Server struct {
 	Identity string
-	Version  string
-	GTIDs    bool
+	// Host is what the server calls its machine, and its port. Clones can share an Identity.
+	Host    string
+	Version string
+	GTIDs   bool
 }
 
 // MariaDB reports the flavour. Its GTIDs are of another kind, and serve only to wait for replicas.
@@ -80,10 +82,10 @@ func identify(ctx context.Context, conn driver.Conn) (Server, error) {
 	if s.Version = row[0]; s.MariaDB() {
 		mode = "'OFF'"
 	}
-	if row, err = firstRow(ctx, conn, "SELECT "+s.IdentitySQL()+", "+mode); err != nil {
+	if row, err = firstRow(ctx, conn, "SELECT "+s.IdentitySQL()+", "+mode+", CONCAT(@@hostname, ':', @@port)"); err != nil {
 		return s, err
 	}
-	s.Identity, s.GTIDs = row[0], row[1] == "ON"
+	s.Identity, s.GTIDs, s.Host = row[0], row[1] == "ON", row[2]
 	return s, nil
 }
 

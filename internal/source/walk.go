@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -17,6 +18,9 @@ type Walk struct {
 	Order    []int    `json:"order,omitempty"` // the template's columns, as an index has them
 	After    [][]byte `json:"after,omitempty"`
 	Done     bool     `json:"done,omitempty"`
+	// byRow goes by the primary key where no index has the key's columns, so that no page sorts the
+	// whole table. A key then comes once for each of its rows.
+	byRow bool
 }
 
 // Next returns up to limit more keys in the order of their columns, and moves on. It takes no
@@ -32,7 +36,7 @@ func (s *Source) Next(ctx context.Context, m *models.Model, w *Walk, limit int) 
 		return nil, nil
 	}
 	if at < 0 {
-		*w = Walk{Template: w.Template + 1, Done: w.Template+1 == len(m.Keys)}
+		*w = Walk{Template: w.Template + 1, Done: w.Template+1 == len(m.Keys), byRow: w.byRow}
 		return nil, nil
 	}
 	table, err := s.Table(ctx, names[at])
@@ -40,10 +44,14 @@ func (s *Source) Next(ctx context.Context, m *models.Model, w *Walk, limit int) 
 		return nil, err
 	}
 	t := m.Keys[w.Template]
-	if w.Table != table.String() {
-		*w = Walk{Template: w.Template, Table: table.String(), Order: indexOrder(table, t)}
+	by := t
+	if w.byRow && !findable(table, t) {
+		by = cmp.Or(primaryTemplate(table), t)
 	}
-	query, args := w.query(m, table, t)
+	if w.Table != table.String() {
+		*w = Walk{Template: w.Template, Table: table.String(), Order: indexOrder(table, by), byRow: w.byRow}
+	}
+	query, args := w.query(m, table, by, t)
 	var keys []string
 	var key []byte
 	after := make([][]byte, len(w.Order))
@@ -59,12 +67,27 @@ func (s *Source) Next(ctx context.Context, m *models.Model, w *Walk, limit int) 
 		return nil, err
 	}
 	if w.After = after; len(keys) < limit || len(t.Columns) == 0 {
-		*w = Walk{Template: w.Template, Table: w.Table + "\x01"} // sorts before any later table
+		*w = Walk{Template: w.Template, Table: w.Table + "\x01", byRow: w.byRow} // sorts before any later table
 	}
 	return slices.Compact(keys), nil
 }
 
-func indexOrder(table *models.Table, t *models.Template) (order []int) {
+// findable reports whether an index leads to just the rows of a key.
+func findable(table *models.Table, t *models.Template) bool {
+	return table.IdentifiedBy(t) || len(indexedColumns(table, t)) == len(t.Columns)
+}
+
+// primaryTemplate returns a template of a table's primary key, or nil if it has none that can be in one.
+func primaryTemplate(table *models.Table) *models.Template {
+	t, err := models.NewTemplate("row:{"+strings.Join(table.PrimaryKey(), "}:{")+"}", false, table.Column)
+	if err != nil {
+		return nil
+	}
+	return t
+}
+
+// indexedColumns returns the most of a template's columns that some index starts with, in its order.
+func indexedColumns(table *models.Table, t *models.Template) (order []int) {
 	for _, index := range table.Indexes {
 		var leading []int
 		for _, name := range index.Columns {
@@ -78,6 +101,11 @@ func indexOrder(table *models.Table, t *models.Template) (order []int) {
 			order = leading
 		}
 	}
+	return order
+}
+
+func indexOrder(table *models.Table, t *models.Template) []int {
+	order := indexedColumns(table, t)
 	for i := range t.Columns {
 		if !slices.Contains(order, i) {
 			order = append(order, i)
@@ -86,19 +114,23 @@ func indexOrder(table *models.Table, t *models.Template) (order []int) {
 	return order
 }
 
-func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (string, []any) {
-	expressions := keyExpressions(t)
+// query selects the next values of t, in the order of the columns of by.
+func (w *Walk) query(m *models.Model, table *models.Table, by, t *models.Template) (string, []any) {
+	expressions := keyExpressions(by)
 	var sel selection
 	var order, beyond []string
 	var equalArgs []any
 	present, equal := "TRUE", ""
+	for _, expression := range keyExpressions(t) {
+		present += " AND " + expression + " IS NOT NULL"
+	}
 	for i, c := range w.Order {
-		expression, kind, place := expressions[c], t.Columns[c].Kind, expressions[c]
-		if len(t.Columns[c].Labels) > 0 { // an ENUM sorts by its number, and compares so only with a number
+		expression, kind, place := expressions[c], by.Columns[c].Kind, expressions[c]
+		if len(by.Columns[c].Labels) > 0 { // an ENUM sorts by its number, and compares so only with a number
 			kind, place = models.Integer, "CAST("+expression+" AS UNSIGNED)"
 		}
 		sel.columns, order = append(sel.columns, place), append(order, expression)
-		if present += " AND " + expression + " IS NOT NULL"; w.After != nil {
+		if w.After != nil {
 			equalArgs = append(equalArgs, argument(kind, models.Value{Text: w.After[i]}))
 			beyond, sel.args = append(beyond, equal+expression+" > ?"), append(sel.args, equalArgs...)
 			equal += expression + " = ? AND "
@@ -110,7 +142,8 @@ func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (
 	if len(order) == 0 {
 		return selection{columns: []string{"DISTINCT 1"}, where: present}.sql(m, table), nil
 	}
-	if sel.columns = append(sel.columns, expressions...); !table.IdentifiedBy(t) {
+	sel.columns = append(sel.columns, keyExpressions(t)...)
+	if !table.IdentifiedBy(by) {
 		sel.columns[0] = "DISTINCT " + sel.columns[0]
 	}
 	return sel.sql(m, table) + " ORDER BY " + strings.Join(order, ", "), sel.args

@@ -60,7 +60,7 @@ type level struct {
 
 var (
 	beforeTable = []string{"low_priority", "high_priority", "delayed", "ignore", "into", "table", "lateral", "{", "oj"}
-	afterTables = []string{"set", "where", "group", "having", "order", "limit", "union", "into", "returning"}
+	afterTables = []string{"set", "where", "group", "having", "order", "limit", "union", "into"}
 )
 
 // step reads what begins at term i, and returns the index of the next.
@@ -120,6 +120,7 @@ func (r *accessReader) verb(i int, l *level) {
 	case t.is("delete"):
 		*l = level{fromList: &r.access.Writes}
 	case next.is("("), previous.is("or"): // a string function, or CREATE OR REPLACE
+	case t.is("table") && previous.is("create", "temporary"): // a new table leads to no other
 	case t.is("insert"):
 		*l = level{list: &r.access.Inserts, tableNext: true, single: true}
 	case t.is("replace"), previous.is("into"): // the second is LOAD DATA's INTO TABLE

@@ -16,7 +16,7 @@ type Impact int
 // The impacts.
 const (
 	Converted Impact = iota // some may be other values now
-	Respelled               // they are equal, and have more decimal places
+	Respelled               // they are equal, and are written otherwise, as with more decimal places
 	Preserved
 )
 
@@ -44,7 +44,7 @@ type column struct {
 
 func parseColumn(definition, tableCollation string) (c column, ok bool) {
 	nodes, err := parse("ALTER TABLE t MODIFY c " + definition)
-	if err != nil || len(nodes) != 1 {
+	if err != nil || hasAny(Words(definition), "invisible") || len(nodes) != 1 {
 		return c, false
 	}
 	parsed := nodes[0].(*ast.AlterTableStmt).Specs[0].NewColumns[0]

@@ -53,6 +53,8 @@ func next(s string) (tokenKind, int) {
 		return other, through(2, "*/")
 	case c == ':' && wordSize(s[1:]) > 0:
 		return parameter, 1 + wordSize(s[1:])
+	case wordSize(s) > 0 && strings.HasPrefix(strings.TrimLeft(s, "0123456789"), "."): // the point of "1." qualifies nothing
+		return word, wordSize(s) + 1
 	case wordSize(s) > 0:
 		return word, wordSize(s)
 	default:

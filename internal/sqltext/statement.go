@@ -79,7 +79,9 @@ func ParseEffect(sql, schema string) Effect {
 	}
 	e := Effect{Verb: strings.ToUpper(words[0])}
 	if !slices.Contains(ddlVerbs, words[0]) {
-		e.Rows, e.DDL = !slices.Contains(harmlessVerbs, words[0]), words[0] == "grant" || words[0] == "revoke"
+		// MariaDB's ANALYZE UPDATE runs the update.
+		e.Rows = !slices.Contains(harmlessVerbs, words[0]) || words[0] == "analyze" && !hasAny(words[:min(len(words), 2)], "table", "tables")
+		e.DDL = words[0] == "grant" || words[0] == "revoke"
 		return e
 	}
 	object := ""
@@ -93,6 +95,8 @@ func ParseEffect(sql, schema string) Effect {
 		object = "view"
 	}
 	e.DDL, e.Unlinks = true, unlinks(words, object)
+	// The SELECT of a new table may call a function that writes others.
+	e.Rows = words[0] == "create" && (object == "table" || object == "temporary") && hasAny(words, "select")
 	if slices.Contains(harmlessObjects, object) {
 		return e
 	}

@@ -18,15 +18,23 @@ const (
 
 // AddDoubts records keys that a sweep has left in doubt.
 func (s *Store) AddDoubts(ctx context.Context, sweep models.Job, keys []string) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	return s.change(ctx, "record keys in doubt", func(tx *gorm.DB) error {
+		return addPages(tx, models.DoubtPage{Model: sweep.Task.Model, Job: sweep.ID, Late: sweep.Task.Late}, keys)
+	})
+}
+
+// addPages stores keys in copies of a page.
+func addPages(tx *gorm.DB, page models.DoubtPage, keys []string) error {
 	models.SortKeys(keys)
 	var pages []models.DoubtPage
 	for chunk := range slices.Chunk(slices.Compact(keys), doubtPageKeys) {
-		pages = append(pages, models.DoubtPage{Model: sweep.Task.Model, Job: sweep.ID, Late: sweep.Task.Late, KeyCount: len(chunk), Keys: models.TargetsOf(chunk)})
+		page.KeyCount, page.Keys = len(chunk), models.TargetsOf(chunk)
+		pages = append(pages, page)
 	}
-	if len(pages) == 0 {
-		return nil
-	}
-	return s.change(ctx, "record keys in doubt", func(tx *gorm.DB) error { return createAll(tx, pages, 4) })
+	return createAll(tx, pages, 4)
 }
 
 // NextDoubts returns a model's first page after the one with that id. Past the last, its ID is zero.
@@ -73,4 +81,29 @@ func (s *Store) Keep(ctx context.Context, model string, keys []string) (recorded
 		return tx.Clauses(clause.OnConflict{UpdateAll: true}).Create(&row).Error
 	})
 	return recorded, err
+}
+
+// Unkeep moves the selected keys from those that are the application's to those in doubt, and counts them.
+func (s *Store) Unkeep(ctx context.Context, model string, selects func(key string) bool) (count int, err error) {
+	err = s.change(ctx, "put kept keys in doubt", func(tx *gorm.DB) error {
+		row := models.KeptKeys{Model: model}
+		if err := tx.Where("model = ?", model).Find(&row).Error; err != nil {
+			return err
+		}
+		keys := slices.DeleteFunc(row.Keys.Keys(), func(key string) bool { return !selects(key) })
+		count = len(keys)
+		if count == 0 {
+			return nil
+		}
+		row.Keys = slices.DeleteFunc(row.Keys, func(t models.Target) bool { return selects(t.Key) })
+		if err := tx.Save(&row).Error; err != nil {
+			return err
+		}
+		var last models.DoubtPage // they join the list of the last sweep
+		if err := tx.Where("model = ?", model).Order("id DESC").Limit(1).Find(&last).Error; err != nil {
+			return err
+		}
+		return addPages(tx, models.DoubtPage{Model: model, Job: last.Job, Late: last.Late}, keys)
+	})
+	return count, err
 }

@@ -56,6 +56,9 @@ func (s *Store) migrate(ctx context.Context) error {
 				return err
 			}
 		}
-		return nil
+		var first migration
+		err := db.First(&first).Error
+		s.CreatedAt = first.AppliedAt
+		return err
 	})
 }

@@ -31,6 +31,8 @@ var ErrNotFound = gorm.ErrRecordNotFound
 // Store is the state tables.
 type Store struct {
 	Deployment models.Deployment
+	// CreatedAt is when the tables were made.
+	CreatedAt time.Time
 	// Shared says that other instances may use the same tables.
 	Shared bool
 
