@@ -27,6 +27,11 @@ func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted mo
 			rejects = append(rejects, models.Reject{Kind: "workflow", Subject: infoOf(ctx).WorkflowExecution.ID, Cause: cause})
 			refused += len(outside)
 		}
+		if len(a.Store.Board().Kept[work.Model]) > 0 && work.Reach == models.Keys {
+			if err := a.forgetKept(ctx, work.Model, work.Targets.Keys()); err != nil {
+				return admitted, 0, err
+			}
+		}
 		if len(work.Targets) > 0 {
 			admitted.Work = append(admitted.Work, work)
 		}

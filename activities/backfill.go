@@ -26,6 +26,8 @@ const (
 	estimateSample = 50
 	// packedMembers is the size up to which Redis, by default, stores a collection as compactly as text.
 	packedMembers = 128
+	// packedIntegers is the same for a set of integers.
+	packedIntegers = 512
 )
 
 // EstimateBackfill says about how much memory a model's keys take, going by the first few.
@@ -72,10 +74,15 @@ func (a *Activities) EstimateBackfill(ctx context.Context, model string) (estima
 func keySize(m *models.Model, key string, jsonSize, rows int) int {
 	const fence = len(`{"fence":"0123456789abcdef01234567.","data":}`)
 	size := keyOverhead + len(key) + fence + jsonSize
-	if m.MemberTemplate != nil {
-		size += keyOverhead + len(cache.SideKey(key))
+	if m.MemberTemplate == nil {
+		return size
 	}
-	if m.MemberTemplate != nil && rows > packedMembers {
+	size += keyOverhead + len(cache.SideKey(key))
+	packed := packedMembers
+	if first := m.MemberTemplate.Columns[0]; m.Strategy == models.Set && first.Kind == models.Integer && m.Member == "{"+first.Name+"}" {
+		packed = packedIntegers
+	}
+	if rows > packed {
 		size += rows * memberSize
 	}
 	return size

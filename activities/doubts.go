@@ -2,9 +2,8 @@ package activities
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/unstale/unstale/internal/ownership"
@@ -68,74 +67,80 @@ func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page models.Doubt
 }
 
 // DeleteDoubts deletes some or all of a model's keys in doubt.
-func (a *Activities) DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (result models.Settled, err error) {
+func (a *Activities) DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error) {
 	k := a.keepers[model]
-	result.Keys, err = a.settleDoubts(ctx, model, selector, func(keys []string) error {
+	return a.settleDoubts(ctx, model, selector, func(keys []string) error {
 		kept := a.Store.Board().Kept[model] // the list may be older than a word of the operator's, or the config's
 		return a.drop(ctx, k, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return kept.Has(key) || !k.Fits(key) }))
 	})
-	result.Left = a.Store.Board().Doubts[model]
-	return result, err
 }
 
 // KeepDoubts records that some or all of a model's keys in doubt are the application's.
-func (a *Activities) KeepDoubts(ctx context.Context, model string, selector models.DoubtSelector) (result models.Settled, err error) {
-	result.Keys, err = a.settleDoubts(ctx, model, selector, func(keys []string) error {
+func (a *Activities) KeepDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error) {
+	unrecorded := 0
+	result, err := a.settleDoubts(ctx, model, selector, func(keys []string) error {
 		recorded, err := a.Store.Keep(ctx, model, keys)
-		result.Unrecorded += len(keys) - recorded
+		unrecorded += len(keys) - recorded
 		return err
 	})
-	result.Left = a.Store.Board().Doubts[model]
+	result.Unrecorded = unrecorded
 	return result, err
 }
 
 // ReopenDoubts undoes KeepDoubts: some or all of the keys that were kept are in doubt again.
-func (a *Activities) ReopenDoubts(ctx context.Context, model string, selector models.DoubtSelector) (result models.Settled, err error) {
-	selects, err := selection(selector)
+func (a *Activities) ReopenDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error) {
+	s, err := newSelection(selector)
 	if err != nil {
-		return result, err
+		return models.Settled{}, err
 	}
-	result.Keys, err = a.Store.Unkeep(ctx, model, selects)
-	result.Left = a.Store.Board().Doubts[model]
-	return result, err
+	count, err := a.Store.Reopen(ctx, model, s.selects)
+	return models.Settled{Keys: count, Left: a.Store.Board().Doubts[model], Unmatched: s.unmatched()}, err
+}
+
+// forgetKept ends the operator's word on kept keys that a row has since named. They may hold that
+// row from now on, so a sweep must not pass over them.
+func (a *Activities) forgetKept(ctx context.Context, model string, named []string) error {
+	if !slices.ContainsFunc(named, a.Store.Board().Kept[model].Has) {
+		return nil
+	}
+	return a.Store.Unkeep(ctx, model, models.KeySetOf(named).Has)
+}
+
+// reviewKept asks which kept keys rows name now. A sweep does that first, since no change has said.
+func (a *Activities) reviewKept(ctx context.Context, m *models.Model, since time.Time) error {
+	kept := slices.Collect(maps.Keys(a.Store.Board().Kept[m.Name]))
+	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: kept, Scanning: true, RowsSince: since})
+	if err != nil {
+		return err
+	}
+	return a.forgetKept(ctx, m.Name, answer.Owned)
 }
 
 // settleDoubts hands the selected keys to settle, a page at a time, and takes them off the list.
-func (a *Activities) settleDoubts(ctx context.Context, model string, selector models.DoubtSelector, settle func([]string) error) (count int, err error) {
-	selects, err := selection(selector)
+func (a *Activities) settleDoubts(ctx context.Context, model string, selector models.DoubtSelector, settle func([]string) error) (result models.Settled, err error) {
+	s, err := newSelection(selector)
 	if err != nil {
-		return 0, err
+		return result, err
 	}
 	bySweep := map[string]int{} // two may list the same keys
 	for after := uint64(0); ; {
 		page, err := a.Store.NextDoubts(ctx, model, after)
 		if err != nil || page.ID == 0 {
-			return count, err
+			result.Left, result.Unmatched = a.Store.Board().Doubts[model], s.unmatched()
+			return result, err
 		}
 		after = page.ID
-		keys := slices.DeleteFunc(page.Keys.Keys(), func(key string) bool { return !selects(key) })
+		keys := slices.DeleteFunc(page.Keys.Keys(), func(key string) bool { return !s.selects(key) })
 		if len(keys) == 0 {
 			continue
 		}
 		if err := settle(keys); err != nil {
-			return count, err
+			return result, err
 		}
 		if err := a.Store.RemoveDoubts(ctx, page.ID, keys); err != nil {
-			return count, err
+			return result, err
 		}
 		bySweep[page.Job] += len(keys)
-		count = max(count, bySweep[page.Job])
+		result.Keys = max(result.Keys, bySweep[page.Job])
 	}
-}
-
-// selection returns a selector's test.
-func selection(selector models.DoubtSelector) (func(key string) bool, error) {
-	for _, pattern := range selector.Patterns {
-		if strings.Count(pattern, models.Wildcard) != 1 {
-			return nil, models.Invalid(fmt.Sprintf("the pattern %.100q must have one %s, for any text", pattern, models.Wildcard))
-		}
-	}
-	named := models.KeySetOf(selector.Keys)
-	_, matches := patternMatcher(selector.Patterns)
-	return func(key string) bool { return selector.All() || named.Has(key) || matches(key) }, nil
 }

@@ -24,8 +24,11 @@ func (a *Activities) disowned(ctx context.Context, m *models.Model, keys []strin
 	return present, all, err
 }
 
-func notOwned(m *models.Model) string {
-	return "it fits " + m.Name + ", but no row names it and nothing else shows that it is that model's; if every such key is, add owns: all to the model"
+func (a *Activities) notOwned(m *models.Model, key string) string {
+	if a.Store.Board().Kept[m.Name].Has(key) {
+		return "it was kept as the application's; unstale doubts reopen undoes that"
+	}
+	return "it fits " + m.Name + ", but no row names it and nothing else shows that it is that model's; if it is other data, add it to the model's except; if it is a cached row, delete it by hand"
 }
 
 // CheckOwned refuses a key that a job would have to leave alone.
@@ -36,7 +39,7 @@ func (a *Activities) CheckOwned(ctx context.Context, keys []string) error {
 			return err
 		}
 		if len(present) > 0 {
-			return models.Invalid(fmt.Sprintf("%.200q is left alone: %s", present[0], notOwned(m)))
+			return models.Invalid(fmt.Sprintf("%.200q is left alone: %s", present[0], a.notOwned(m, present[0])))
 		}
 	}
 	return nil
@@ -52,7 +55,7 @@ func (a *Activities) Explain(ctx context.Context, key string) (models.Explanatio
 	case err != nil:
 		return models.Explanation{}, err
 	case len(present) > 0:
-		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.InDoubt}, Model: m.Name, Note: "the key was not read: " + notOwned(m)}, nil
+		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.InDoubt}, Model: m.Name, Note: "the key was not read: " + a.notOwned(m, key)}, nil
 	case len(all) > 0:
 		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.Absent}, Model: m.Name, Note: "no row names it"}, nil
 	}

@@ -27,7 +27,7 @@ func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (prog
 	} else {
 		err = paced(ctx, page, func(work models.Work) error { return a.handle(ctx, page, work, &progress) })
 	}
-	return progress, refusal(err)
+	return progress, refusal(err, models.Progress{Keys: progress.Published + progress.Deleted, Outcome: progress.Outcome})
 }
 
 // paced works through a page in twenty small steps a second, which leaves Redis and MySQL free for

@@ -83,7 +83,7 @@ func phasesOf(job models.Job, m *models.Model) (phases []string) {
 // NextPage finds the next keys of a job.
 func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page models.Page, err error) {
 	defer heartbeat(ctx)()
-	defer func() { err = refusal(err) }()
+	defer func() { err = refusal(err, models.Progress{}) }()
 	p := &pager{Activities: a, job: run.Job, task: run.Job.Task, size: min(run.Job.Task.RateLimit, models.MaxPageKeys)}
 	if run.Cursor == nil {
 		a.Source.Forget()
@@ -95,6 +95,11 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 	}
 	if err := a.Store.SaveProgress(ctx, run.Job); err != nil {
 		return page, err
+	}
+	if run.Cursor == nil && run.Job.Kind == models.SweepJob && p.task.Retired == nil {
+		if err := a.reviewKept(ctx, p.model, run.Job.CreatedAt); err != nil {
+			return page, err
+		}
 	}
 	phases := phasesOf(run.Job, p.model)
 	p.page.Progress.Phase = phases[min(p.Phase, len(phases)-1)]
@@ -117,9 +122,9 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 }
 
 // refusal ends a job on a fault that would only recur.
-func refusal(err error) error {
+func refusal(err error, done models.Progress) error {
 	if source.Permanent(err) {
-		return temporal.NewNonRetryableApplicationError(err.Error(), models.RefusedError, nil)
+		return temporal.NewNonRetryableApplicationError(err.Error(), models.RefusedError, nil, done)
 	}
 	return err
 }

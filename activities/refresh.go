@@ -172,7 +172,7 @@ type tally struct {
 	failed  []models.DeadLetter
 }
 
-const foreignCause = "the key held a value that unstale did not write, which was deleted; if the application writes this key itself, the model wants strategy: invalidate"
+const foreignCause = "the key held a value that unstale did not write, which was deleted; if the application caches rows at this key itself, the model wants strategy: invalidate; if it is other data, add the key to except"
 
 func (t *tally) count(key string, result cache.Result) {
 	switch result {

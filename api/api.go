@@ -109,6 +109,7 @@ type reply[T any] struct{ Body T }
 func handle[In, Out any](r routes, id, call string, status int, summary string, handler func(context.Context, *In) (Out, error)) {
 	method, path, _ := strings.Cut(call, " ")
 	operation := huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, DefaultStatus: status}
+	operation.RejectUnknownQueryParameters = method != http.MethodGet // or "?dry_run=true" would start a real job
 	huma.Register(r.api, operation, func(ctx context.Context, in *In) (*reply[Out], error) {
 		if path != syncPath {
 			var cancel context.CancelFunc

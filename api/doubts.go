@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -32,23 +31,22 @@ func (s *Server) doubtRoutes(r routes) {
 	route := func(verb, summary string, settle func(context.Context, string, models.DoubtSelector) (models.Settled, error)) {
 		handle(r, verb+"-doubts", "POST /v1/models/{model}/doubts/"+verb, 0, summary, func(ctx context.Context, in *struct {
 			Model string `path:"model"`
-			Body  *models.DoubtSelector
+			Body  models.DoubtSelector
 		}) (models.Settled, error) {
 			m, err := s.model(in.Model)
 			if err != nil {
 				return models.Settled{}, err
 			}
-			selector := cmp.Or(in.Body, &models.DoubtSelector{})
-			if selector.All() && (selector.Keys != nil || selector.Patterns != nil) {
-				return models.Settled{}, invalid("the list is empty; to select every key, leave it out")
+			if named := len(in.Body.Keys)+len(in.Body.Patterns) > 0; named == in.Body.All {
+				return models.Settled{}, invalid(`give "keys" or "patterns", or else "all":true`)
 			}
 			switch _, sweeping := s.Store.Board().Sweep(m.Name); {
 			case sweeping && verb == "reopen":
 				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " is replacing the list; wait for its end")
-			case sweeping && selector.All():
+			case sweeping && in.Body.All:
 				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " may still add keys that you have not seen; name the keys, or wait for its end")
 			}
-			return settle(ctx, m.Name, *selector)
+			return settle(ctx, m.Name, in.Body)
 		})
 	}
 	route("delete", "Delete keys in doubt", s.Doubts.DeleteDoubts)
@@ -95,6 +93,6 @@ func (s ModelStatus) doubtProblem() string {
 	if s.KeysInDoubt > len(names) {
 		names = append(names, "…")
 	}
-	return fmt.Sprintf("a sweep left %s in doubt (%s); if they are the application's, run unstale doubts keep %s; if they are cached rows, unstale doubts delete %[3]s",
+	return fmt.Sprintf("a sweep left %s in doubt (%s); unstale doubts %s lists them; run unstale doubts keep %[3]s KEY... for the application's own, and then unstale doubts delete %[3]s --all for cached rows",
 		english.Plural(s.KeysInDoubt, "key", ""), strings.Join(names, ", "), s.Name)
 }

@@ -106,7 +106,7 @@ func (p *Progress) Add(o Progress) {
 	p.Outcome.Add(o.Outcome)
 	p.InDoubt += o.InDoubt
 	d, e := p.Drift, o.Drift
-	p.Drift = Drift{d.Stale + e.Stale, d.Orphaned + e.Orphaned, d.Missing + e.Missing, d.Version + e.Version, d.Unverified + e.Unverified}
+	p.Drift = Drift{d.Stale + e.Stale, d.Orphaned + e.Orphaned, d.Missing + e.Missing, d.Version + e.Version, d.Unverified + e.Unverified, d.NoRow + e.NoRow}
 	for _, sweep := range o.Sweeps {
 		if len(p.Sweeps) < samplesPerVerdict && !slices.Contains(p.Sweeps, sweep) {
 			p.Sweeps = append(p.Sweeps, sweep)
@@ -187,6 +187,7 @@ type Drift struct {
 	Missing    int `json:"missing"`
 	Version    int `json:"version" doc:"Stale keys whose version differs too"`
 	Unverified int `json:"unverified"`
+	NoRow      int `json:"no_row" doc:"Unverified keys that have no row; they are deleted, except in a dry run"`
 }
 
 const samplesPerVerdict = 20
@@ -203,7 +204,11 @@ func (p *Progress) Report(f Finding) {
 		p.Drift.Orphaned++
 	case Absent:
 		p.Drift.Missing++
-	case Unverified, NoRow:
+	case NoRow:
+		p.Drift.Unverified++
+		p.Drift.NoRow++
+		return
+	case Unverified:
 		p.Drift.Unverified++
 		return
 	}
@@ -232,19 +237,3 @@ type Explanation struct {
 	TTL    Duration `json:"ttl,omitempty"`
 	Note   string   `json:"note,omitempty"`
 }
-
-// Settled is the answer to deleting or keeping keys in doubt.
-type Settled struct {
-	Keys       int `json:"keys"`
-	Left       int `json:"left" doc:"The model's keys that are still in doubt"`
-	Unrecorded int `json:"unrecorded,omitempty" doc:"Kept keys past the limit of those that are remembered; the next sweep lists them again"`
-}
-
-// DoubtSelector picks some of a model's keys in doubt. An empty one picks all.
-type DoubtSelector struct {
-	Keys     []string `json:"keys,omitempty" maxItems:"1000"`
-	Patterns []string `json:"patterns,omitempty" maxItems:"100" doc:"Each with one {*}, for any text"`
-}
-
-// All reports whether the selector is empty.
-func (s DoubtSelector) All() bool { return len(s.Keys)+len(s.Patterns) == 0 }

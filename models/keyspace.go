@@ -86,7 +86,13 @@ func (m *Model) checkException(exception *Template) error {
 	if strings.Contains(strings.ReplaceAll(exception.Source, Wildcard, ""), "*") {
 		return errors.New("a bare * is not a wildcard; write " + Wildcard + " for any text")
 	}
+	if strings.TrimSpace(exception.Source) != exception.Source {
+		return fmt.Errorf("%q has space at its start or end; take that out or, if the key has it, write %s in its place", exception.Source, Wildcard)
+	}
 	for _, t := range m.Keys {
+		if t.prefix != "" && strings.Contains(strings.ReplaceAll(exception.Source, ", ", ","), ","+t.prefix) {
+			return fmt.Errorf(`%q looks like several keys; write them as a list, as in ["a", "b"]`, exception.Source)
+		}
 		if exception.Fits(t.literals("\x00")) {
 			return fmt.Errorf("it leaves out every key of %q; narrow it", t.Source)
 		}

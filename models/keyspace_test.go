@@ -75,6 +75,7 @@ func TestAConstantKeyComesBeforeATemplate(t *testing.T) {
 func TestExceptionsAreCheckedAndOutliveTheConfig(t *testing.T) {
 	for except, want := range map[string]string{
 		"user:*:lock": "bare *", "user:{name}": "write {*}", "user:{*}": "every key", "{*}": "every key", "usr:online": "no effect",
+		"user:online ": "space", "user:online, user:next_id": "as a list",
 	} {
 		m, problems := sampleModel(t, "user", "user:{s}"), Problems{}
 		m.Except = []string{except}

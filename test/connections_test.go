@@ -135,7 +135,8 @@ func TestDoctorAndServeReportEveryProblemWithItsFix(t *testing.T) {
   c: {table: orders, key: "c:{user_id}", strategy: set, member: "{id}"}`,
 		ownMySQL(false, "--binlog-row-metadata=MINIMAL", "--binlog-format=MIXED", "--binlog-do-db=other"),
 		section("temporal", fmt.Sprintf("{address: %q, namespace: nowhere}", sharedTemporal().Address())))
-	w.exec(fmt.Sprintf("REVOKE REPLICATION SLAVE ON *.* FROM %s; REVOKE CREATE ON unstale_marker FROM %[1]s", w.name))
+	needed := map[bool]string{false: "CREATE", true: "INSERT"}[testenv.MariaDB()]
+	w.exec(fmt.Sprintf("REVOKE REPLICATION SLAVE ON *.* FROM %s; REVOKE %s ON unstale_marker FROM %[1]s", w.name, needed))
 	require.NoError(t, w.redis.Do(ctx, "acl", "setuser", "unstale", "resetkeys", "~unstale:*").Err())
 	persist := map[bool]string{false: "SET PERSIST", true: "SET GLOBAL"}[testenv.MariaDB()]
 	for _, command := range []string{"doctor", "serve"} {

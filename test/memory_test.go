@@ -93,6 +93,7 @@ func TestABackfillSaysWhatItAddsAndStopsBeforeItEvicts(t *testing.T) {
 	output, code := w.cli("backfill", "t", "--wait")
 	require.Equal(t, 1, code)
 	require.Regexp(t, `(?s)adds about \d+ MiB .* Redis can spare .* so it will stop early.*--evict`, output)
+	require.Contains(t, output, fmt.Sprintf(" %d published", len(w.redis.Keys(ctx, "t:*").Val())))
 	require.Equal(t, []string{"t:1"}, w.present("t:1"))
 	require.Positive(t, w.Job("/v1/reconciliations", `{"model":"t"}`).Progress.Skipped)
 	w.Job("/v1/recomputes", `{"model":"t"}`)

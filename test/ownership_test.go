@@ -127,7 +127,11 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 				output, _ = w.cli("doubts", step[0], "user", "user:bob")
 				require.Contains(t, output, step[1])
 			}
-			output, _ = w.cli("doubts", "delete", "user")
+			for _, body := range []string{"", "{}", `{"keys":null}`, `{"keys":[]}`, `{"all":true,"keys":["user:bob"]}`} {
+				require.Error(t, w.Try("POST /v1/models/user/doubts/delete", body, nil), body)
+			}
+			w.refused(422, "POST /v1/models/user/doubts/delete?keys=user:bob", `{"all":true}`)
+			output, _ = w.cli("doubts", "delete", "user", "--all")
 			require.Contains(t, output, "Deleted 1 key; 0 left")
 			w.Sync()
 			w.requireHealthy()
@@ -142,6 +146,22 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 	}
 }
 
+func TestAKeptKeyIsTheModelsAgainOnceARowNamesIt(t *testing.T) {
+	t.Parallel()
+	w := start(t, usersTable, `{user: {table: users, key: "user:{name}", strategy: invalidate, second_delete: 0}}`)
+	for _, format := range []string{"ROW", "STATEMENT"} {
+		w.plant("user:bob")
+		w.sweepsEnd("TRUNCATE users")
+		testenv.Call[models.Settled](w.Unstale, "POST /v1/models/user/doubts/keep", `{"all":true}`)
+		require.Contains(t, w.explain("user:bob").Note, "was kept")
+		w.redis.Del(ctx, "user:bob")
+		w.sweepsEnd("SET binlog_format = " + format + "; INSERT INTO users VALUES ('bob', 2)")
+		w.plant("user:bob")
+		w.sweepsEnd("TRUNCATE users")
+		require.Equal(t, []string{"user:bob"}, w.doubts("user"), format)
+	}
+}
+
 func TestExceptionsAndConstantKeysComeBeforeTemplates(t *testing.T) {
 	t.Parallel()
 	const specs = `
@@ -153,7 +173,7 @@ func TestExceptionsAndConstantKeysComeBeforeTemplates(t *testing.T) {
 	w := start(t, usersTable, specs, quickSampling)
 	theirs := []string{"user:online", "user:ann:lock", "pages:ann:views", "row:online"}
 	w.plant(append(theirs, "pages:ann:1")...)
-	w.commit("INSERT INTO users VALUES ('online', 1), ('count', 1), ('ann:lock', 1); UPDATE users SET v = 2")
+	w.commit("BEGIN; INSERT INTO users VALUES ('online', 1), ('count', 1), ('ann:lock', 1); UPDATE users SET v = 2; COMMIT") // one second delete
 	w.awaitSecondDeletes()
 	w.plant("wp:alloptions")
 	w.Job("/v1/backfills", `{"model":"row"}`)
@@ -218,7 +238,7 @@ func TestSamplingDeletesOnlyWhatUnstaleWroteOrCompareProvesStale(t *testing.T) {
 	w.awaitSampling()
 	w.requireHealthy()
 	require.Equal(t, missing, w.present(missing...))
-	require.Equal(t, models.Drift{Unverified: 3}, w.Job("/v1/reconciliations", `{"model":"app","dry_run":true}`).Progress.Drift)
+	require.Equal(t, models.Drift{Unverified: 3, NoRow: 3}, w.Job("/v1/reconciliations", `{"model":"app","dry_run":true}`).Progress.Drift)
 	require.Equal(t, models.NoRow, w.explain(missing[2]).Verdict)
 
 	w.plant("t:2")

@@ -178,7 +178,7 @@ func (s *sharedRedis) check(after string) {
 		if body, _ := json.Marshal(models.DoubtSelector{Keys: ours}); len(ours) > 0 {
 			testenv.Call[models.Settled](s.Unstale, "POST /v1/models/"+m.name+"/doubts/delete", string(body))
 		}
-		testenv.Call[models.Settled](s.Unstale, "POST /v1/models/"+m.name+"/doubts/keep", "")
+		testenv.Call[models.Settled](s.Unstale, "POST /v1/models/"+m.name+"/doubts/keep", `{"all":true}`)
 	}
 	s.Sync()
 	require.NoError(s.t, s.planted.Check(ctx, false), after)

@@ -120,7 +120,7 @@ func TestAnAlterSweepsOnlyTheModelsWhoseValuesItChanges(t *testing.T) {
 	}
 	w.Job("/v1/repairs", `{"keys":["whole:1","some:1","star:1","natural:1"]}`)
 	w.plant("app:1")
-	try("ALTER TABLE t MODIFY id BIGINT NOT NULL; ALTER TABLE t MODIFY name VARCHAR(20), MODIFY state ENUM('new','paid','sent'); ALTER TABLE t CHANGE name name TEXT", "")
+	try("ALTER TABLE t MODIFY id BIGINT NOT NULL; ALTER TABLE t MODIFY name VARCHAR(20), MODIFY state ENUM('new','paid','sent'); ALTER TABLE t CHANGE name name TEXT, ENGINE=InnoDB", "")
 	try("ALTER TABLE t ADD k INT DEFAULT 3, ADD INDEX (price); ALTER TABLE t MODIFY k BIGINT DEFAULT 3", "whole star natural")
 	w.requireData("natural:1", absent)
 	try("ALTER TABLE t MODIFY price DECIMAL(8,3)", "whole some star natural")

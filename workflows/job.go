@@ -94,7 +94,11 @@ func (j *job) handle(ctx workflow.Context, page models.Page) {
 	j.handling++
 	workflow.Go(ctx, func(ctx workflow.Context) {
 		var progress models.Progress
-		if err := workflow.ExecuteActivity(durably(ctx), models.HandlePageActivity, work).Get(ctx, &progress); err != nil && j.failure == nil {
+		err := workflow.ExecuteActivity(durably(ctx), models.HandlePageActivity, work).Get(ctx, &progress)
+		if refusal, ok := errors.AsType[*temporal.ApplicationError](err); ok {
+			_ = refusal.Details(&progress) // what it did before it stopped, if it says
+		}
+		if j.failure == nil {
 			j.failure = err
 		}
 		j.Job.Progress.Add(progress)

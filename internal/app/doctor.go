@@ -49,8 +49,8 @@ func (s *Servers) checkTemplates(keys []string) {
 	}
 }
 
-// shownKeys is how many keys a warning names.
-const shownKeys = 10
+// shownEntries is how many entries of except a warning proposes.
+const shownEntries = 10
 
 // checkOwnership looks for keys that fit a model and are not known to be its own.
 func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
@@ -70,13 +70,26 @@ func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
 		if len(unknown) == 0 {
 			continue
 		}
-		var except []string
-		for _, key := range unknown[:min(len(unknown), shownKeys)] {
-			except = append(except, strconv.Quote(models.ExceptionOf(key)))
-		}
-		s.Problems.Warn(m.Path("key"), "no row names %d of the sampled keys that fit it, so they are in doubt, and are left alone; if they are other data, add except: [%s], with {*} for any text; once that lists all such keys, add owns: all",
-			len(unknown), strings.Join(except, ", "))
+		s.Problems.Warn(m.Path("key"), "%s", adviseExceptions(m, unknown, answer.Owned))
 	}
+}
+
+func adviseExceptions(m *models.Model, unknown, owned []string) string {
+	var entries []string
+	for _, entry := range m.Except {
+		entries = append(entries, strconv.Quote(entry))
+	}
+	proposals, uncovered := ownership.ProposeExceptions(m, unknown, owned), len(unknown)
+	for _, proposal := range proposals[:min(len(proposals), shownEntries)] {
+		entries = append(entries, strconv.Quote(proposal.Entry))
+		uncovered -= proposal.Keys
+	}
+	advice := fmt.Sprintf("no row names %d of the sampled keys that fit it, so they are left alone; if they are other data, and not cached rows that have gone, set except: [%s]",
+		len(unknown), strings.Join(entries, ", "))
+	if uncovered > 0 {
+		advice += fmt.Sprintf("; that still leaves %d, so widen it with {*} for any text", uncovered)
+	}
+	return advice + "; add owns: all only once except covers all your other keys here"
 }
 
 // checkCascades projects a change to each parent row, to see which models it would sweep.

@@ -103,3 +103,16 @@ models:
 		require.NoError(t, redis.Del(ctx, "unstale:deployments").Err())
 	}
 }
+
+func TestProposedExceptionsHavePatternsThatSpareTheModelsKeys(t *testing.T) {
+	m, err := models.Keyspace{Templates: []string{"user:{name}"}, Columns: []models.Column{{Name: "name", Kind: models.Text}}}.Model("user")
+	require.NoError(t, err)
+	others := []string{
+		"user:next_id", "user:ann:lock", "user:bob:lock", "user:reset:1f", "user:reset:2e", "user:reset:3d",
+		"user:session:0123456789abcdef", "user:sso:x", "user:sso:y",
+	}
+	require.Equal(t, []ownership.Proposal{
+		{Entry: "user:reset:{*}", Keys: 3}, {Entry: "user:{*}:lock", Keys: 2}, {Entry: "user:next_id", Keys: 1},
+		{Entry: "user:session:{*}", Keys: 1}, {Entry: "user:sso:x", Keys: 1}, {Entry: "user:sso:y", Keys: 1},
+	}, ownership.ProposeExceptions(m, others, []string{"user:ann", "user:sso:carol"}))
+}

@@ -160,7 +160,10 @@ func (e *Effect) readTables(sql, schema string, words []string) {
 func changesValues(spec *ast.AlterTableSpec) bool {
 	switch spec.Tp {
 	case ast.AlterTableOption:
-		return slices.ContainsFunc(spec.Options, func(o *ast.TableOption) bool { return !slices.Contains(harmlessOptions, o.Tp) })
+		return slices.ContainsFunc(spec.Options, func(o *ast.TableOption) bool {
+			rebuilds := o.Tp == ast.TableOptionEngine && strings.EqualFold(o.StrValue, "InnoDB") // other engines may drop rows
+			return !rebuilds && !slices.Contains(harmlessOptions, o.Tp)
+		})
 	case ast.AlterTableAddConstraint:
 		return spec.Constraint.Tp == ast.ConstraintPrimaryKey // its columns become NOT NULL
 	default:

@@ -83,20 +83,20 @@ func (s *Store) Keep(ctx context.Context, model string, keys []string) (recorded
 	return recorded, err
 }
 
-// Unkeep moves the selected keys from those that are the application's to those in doubt, and counts them.
-func (s *Store) Unkeep(ctx context.Context, model string, selects func(key string) bool) (count int, err error) {
+// Unkeep takes the selected keys off those that are the application's.
+func (s *Store) Unkeep(ctx context.Context, model string, selects func(key string) bool) error {
+	return s.change(ctx, "forget kept keys", func(tx *gorm.DB) error {
+		_, err := unkeep(tx, model, selects)
+		return err
+	})
+}
+
+// Reopen is Unkeep, and puts those keys in doubt. It counts them.
+func (s *Store) Reopen(ctx context.Context, model string, selects func(key string) bool) (count int, err error) {
 	err = s.change(ctx, "put kept keys in doubt", func(tx *gorm.DB) error {
-		row := models.KeptKeys{Model: model}
-		if err := tx.Where("model = ?", model).Find(&row).Error; err != nil {
-			return err
-		}
-		keys := slices.DeleteFunc(row.Keys.Keys(), func(key string) bool { return !selects(key) })
+		keys, err := unkeep(tx, model, selects)
 		count = len(keys)
-		if count == 0 {
-			return nil
-		}
-		row.Keys = slices.DeleteFunc(row.Keys, func(t models.Target) bool { return selects(t.Key) })
-		if err := tx.Save(&row).Error; err != nil {
+		if err != nil || count == 0 {
 			return err
 		}
 		var last models.DoubtPage // they join the list of the last sweep
@@ -106,4 +106,17 @@ func (s *Store) Unkeep(ctx context.Context, model string, selects func(key strin
 		return addPages(tx, models.DoubtPage{Model: model, Job: last.Job, Late: last.Late}, keys)
 	})
 	return count, err
+}
+
+func unkeep(tx *gorm.DB, model string, selects func(key string) bool) (keys []string, err error) {
+	row := models.KeptKeys{Model: model}
+	if err := tx.Where("model = ?", model).Find(&row).Error; err != nil {
+		return nil, err
+	}
+	keys = slices.DeleteFunc(row.Keys.Keys(), func(key string) bool { return !selects(key) })
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	row.Keys = slices.DeleteFunc(row.Keys, func(t models.Target) bool { return selects(t.Key) })
+	return keys, tx.Save(&row).Error
 }

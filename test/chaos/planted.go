@@ -56,7 +56,7 @@ func (r *rig) settleDoubts() {
 			selector.Keys = append(selector.Keys, doubt.Key)
 		}
 		for verb, selector := range selectors {
-			if body, _ := json.Marshal(selector); !selector.All() {
+			if body, _ := json.Marshal(selector); len(selector.Keys) > 0 {
 				_ = r.unstale.Try("POST "+path+"/"+verb, string(body), nil)
 			}
 		}
