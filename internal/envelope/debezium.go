@@ -3,6 +3,7 @@ package envelope
 import (
 	"cmp"
 	"encoding/base64"
+	"errors"
 	"math/big"
 	"slices"
 	"strconv"
@@ -21,8 +22,15 @@ type connectSchema struct {
 	Fields     []connectSchema   `json:"fields"`
 }
 
+// maxSchemaBytes is three times that of InnoDB's widest table. A schema of empty fields takes a
+// hundred times its size in memory.
+const maxSchemaBytes = 1 << 20
+
 // readWrapped reads {"schema","payload"}.
 func readWrapped(o object) (Change, error) {
+	if len(o["schema"]) > maxSchemaBytes {
+		return Change{}, errors.New("its schema is larger than 1 MiB")
+	}
 	schema, schemaErr := field[connectSchema](o, "schema", "a Kafka Connect schema")
 	payload, err := field[object](o, "payload", "a Debezium event")
 	if err = cmp.Or(schemaErr, err); err != nil || payload == nil {
