@@ -33,24 +33,36 @@ var mutants = []mutant{
 	{"the test of ownership", []edit{{"internal/ownership/ownership.go", "return m.OwnsAll() || ", "return true || "}}, "redis-snapshot"},
 }
 
+// attempts is how many short runs a mutant gets: a race is not lost in each.
+const attempts = 5
+
 func main() {
 	t := testenv.NewScript(func() int { return 1 })
 	for _, m := range mutants {
-		run := exec.Command("go", "run", "./test/chaos", "-faults=5", "-commits=0", "-only="+m.faults)
-		// The run and the unstale that it builds both get the overlay: the client has the fence too.
-		run.Dir, run.Env = testenv.Root(), append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
-		output, err := run.CombinedOutput()
-		if err == nil || !strings.Contains(string(output), "\nVIOLATED ") {
+		output, caught := "", false
+		for seed := 1; seed <= attempts && !caught; seed++ {
+			output, caught = m.run(t, seed)
+		}
+		if !caught {
 			t.Fatalf("without %s the checker found no violation:\n%s", m.without, output)
 		}
 		fmt.Printf("caught without %s:\n", m.without)
-		for line := range strings.Lines(string(output)) {
+		for line := range strings.Lines(output) {
 			if strings.HasPrefix(line, "VIOLATED ") {
 				fmt.Print("  ", line)
 			}
 		}
 	}
 	t.Exit(0)
+}
+
+// run deals the mutant's faults, and reports whether the checker found a violation.
+func (m mutant) run(t testenv.T, seed int) (output string, caught bool) {
+	run := exec.Command("go", "run", "./test/chaos", "-faults=5", "-commits=0", "-only="+m.faults, fmt.Sprint("-seed=", seed))
+	// The run and the unstale that it builds both get the overlay: the client has the fence too.
+	run.Dir, run.Env = testenv.Root(), append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
+	text, err := run.CombinedOutput()
+	return string(text), err != nil && strings.Contains(string(text), "\nVIOLATED ")
 }
 
 // overlay writes the edited files, and returns the path of the overlay that names them.
