@@ -148,7 +148,8 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 
 func TestAKeptKeyIsTheModelsAgainOnceARowNamesIt(t *testing.T) {
 	t.Parallel()
-	w := start(t, usersTable, `{user: {table: users, key: "user:{name}", strategy: invalidate, second_delete: 0}}`)
+	// On a shared server, the statement would sweep the models of other tests.
+	w := start(t, usersTable, `{user: {table: users, key: "user:{name}", strategy: invalidate, second_delete: 0}}`, ownMySQL(testenv.UsualGTIDs()))
 	for _, format := range []string{"ROW", "STATEMENT"} {
 		w.plant("user:bob")
 		w.sweepsEnd("TRUNCATE users")
