@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,7 +15,7 @@ import (
 // counts those. Anyone who can reach Temporal can start a workflow, so its input proves nothing.
 func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted models.Batch, refused int, err error) {
 	admitted = models.Batch{Origin: batch.Origin, Again: batch.Again}
-	var rejects []models.Reject
+	var cause string // of the first refusal
 	for _, work := range batch.Work {
 		outside, err := a.outsideKeyspaces(ctx, work)
 		if err != nil {
@@ -23,8 +24,7 @@ func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted mo
 		if len(outside) > 0 {
 			set := models.KeySetOf(outside)
 			work.Targets = slices.DeleteFunc(slices.Clone(work.Targets), func(t models.Target) bool { return set.Has(t.Key) })
-			cause := fmt.Sprintf("%d keys, such as %+.100q, are in no keyspace of the model %+.100q, and were left alone", len(outside), outside[0], work.Model)
-			rejects = append(rejects, models.Reject{Kind: "workflow", Subject: infoOf(ctx).WorkflowExecution.ID, Cause: cause})
+			cause = cmp.Or(cause, fmt.Sprintf("%d keys, such as %+.100q, are in no keyspace of the model %+.100q, and were left alone", len(outside), outside[0], work.Model))
 			refused += len(outside)
 		}
 		if len(a.Store.Board().Kept[work.Model]) > 0 && work.Reach == models.Keys {
@@ -36,10 +36,12 @@ func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted mo
 			admitted.Work = append(admitted.Work, work)
 		}
 	}
-	if refused > 0 {
-		a.Log.Error("a workflow named keys that are no model's; GET /v1/rejects lists it", "workflow", rejects[0].Subject, "keys", refused)
+	if refused == 0 {
+		return admitted, 0, nil
 	}
-	return admitted, refused, a.Store.AddRejects(ctx, rejects[:min(len(rejects), 1)])
+	workflow := infoOf(ctx).WorkflowExecution.ID
+	a.Log.Error("a workflow named keys that are no model's; GET /v1/rejects lists it", "workflow", workflow, "keys", refused)
+	return admitted, refused, a.Store.AddRejects(ctx, []models.Reject{{Kind: "workflow", Subject: workflow, Cause: cause}})
 }
 
 // outsideKeyspaces returns those of some work's keys or patterns that its model cannot have named.

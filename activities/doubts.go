@@ -70,7 +70,7 @@ func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page models.Doubt
 func (a *Activities) DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error) {
 	k := a.keepers[model]
 	return a.settleDoubts(ctx, model, selector, func(keys []string) error {
-		kept := a.Store.Board().Kept[model] // the list may be older than a word of the operator's, or the config's
+		kept := a.Store.Board().Kept[model] // a listed key may have been kept, or put in except, since its sweep
 		return a.drop(ctx, k, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return kept.Has(key) || !k.Fits(key) }))
 	})
 }
@@ -97,8 +97,8 @@ func (a *Activities) ReopenDoubts(ctx context.Context, model string, selector mo
 	return models.Settled{Keys: count, Left: a.Store.Board().Doubts[model], Unmatched: s.unmatched()}, err
 }
 
-// forgetKept ends the operator's word on kept keys that a row has since named. They may hold that
-// row from now on, so a sweep must not pass over them.
+// forgetKept stops treating keys as the application's once a row names them. They may hold that row
+// from now on, so a sweep must not pass over them.
 func (a *Activities) forgetKept(ctx context.Context, model string, named []string) error {
 	if !slices.ContainsFunc(named, a.Store.Board().Kept[model].Has) {
 		return nil
@@ -106,7 +106,8 @@ func (a *Activities) forgetKept(ctx context.Context, model string, named []strin
 	return a.Store.Unkeep(ctx, model, models.KeySetOf(named).Has)
 }
 
-// reviewKept asks which kept keys rows name now. A sweep does that first, since no change has said.
+// reviewKept calls forgetKept for the kept keys that a row names now. Each sweep begins with it,
+// because the event that caused the sweep may have added such rows without naming their keys.
 func (a *Activities) reviewKept(ctx context.Context, m *models.Model, since time.Time) error {
 	kept := slices.Collect(maps.Keys(a.Store.Board().Kept[m.Name]))
 	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: kept, Scanning: true, RowsSince: since})

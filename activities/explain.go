@@ -10,12 +10,12 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// rowsAge is how old the reading of a whole table may be when an operator asks about a key.
-const rowsAge = 10 * time.Second
+// explainRowsAge is how old the reading of a whole table may be when an operator asks about a key.
+const explainRowsAge = 10 * time.Second
 
-// disowned returns those of a model's keys that are in Redis, and not known to be its own.
-func (a *Activities) disowned(ctx context.Context, m *models.Model, keys []string) (present, all []string, err error) {
-	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: time.Now().Add(-rowsAge)})
+// notOwned returns all of the keys that are not known to be the model's, and those of them that are in Redis.
+func (a *Activities) notOwned(ctx context.Context, m *models.Model, keys []string) (present, all []string, err error) {
+	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: time.Now().Add(-explainRowsAge)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -24,7 +24,7 @@ func (a *Activities) disowned(ctx context.Context, m *models.Model, keys []strin
 	return present, all, err
 }
 
-func (a *Activities) notOwned(m *models.Model, key string) string {
+func (a *Activities) whyNotOwned(m *models.Model, key string) string {
 	if a.Store.Board().Kept[m.Name].Has(key) {
 		return "it was kept as the application's; unstale doubts reopen undoes that"
 	}
@@ -34,12 +34,12 @@ func (a *Activities) notOwned(m *models.Model, key string) string {
 // CheckOwned refuses a key that a job would have to leave alone.
 func (a *Activities) CheckOwned(ctx context.Context, keys []string) error {
 	for m, keys := range a.Catalog.ByModel(keys) {
-		present, _, err := a.disowned(ctx, m, keys)
+		present, _, err := a.notOwned(ctx, m, keys)
 		if err != nil {
 			return err
 		}
 		if len(present) > 0 {
-			return models.Invalid(fmt.Sprintf("%.200q is left alone: %s", present[0], a.notOwned(m, present[0])))
+			return models.Invalid(fmt.Sprintf("%.200q is left alone: %s", present[0], a.whyNotOwned(m, present[0])))
 		}
 	}
 	return nil
@@ -51,11 +51,11 @@ func (a *Activities) Explain(ctx context.Context, key string) (models.Explanatio
 	if m == nil {
 		return models.Explanation{}, models.Invalid("no model names this key")
 	}
-	switch present, all, err := a.disowned(ctx, m, []string{key}); {
+	switch present, all, err := a.notOwned(ctx, m, []string{key}); {
 	case err != nil:
 		return models.Explanation{}, err
 	case len(present) > 0:
-		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.InDoubt}, Model: m.Name, Note: "the key was not read: " + a.notOwned(m, key)}, nil
+		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.InDoubt}, Model: m.Name, Note: "the key was not read: " + a.whyNotOwned(m, key)}, nil
 	case len(all) > 0:
 		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.Absent}, Model: m.Name, Note: "no row names it"}, nil
 	}

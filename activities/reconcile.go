@@ -32,9 +32,7 @@ func (a *Activities) reconcile(ctx context.Context, page models.PageWork, progre
 }
 
 func (a *Activities) findWrong(ctx context.Context, k *keeper, page models.PageWork) (findings []finding, err error) {
-	fine := func(f finding) bool {
-		return !f.Verdict.Wrong() && f.Verdict != models.Unverified && f.Verdict != models.NoRow
-	}
+	fine := func(f finding) bool { return !f.Verdict.Wrong() && !f.Verdict.Inconclusive() }
 	err = paced(ctx, page, func(work models.Work) error {
 		found, err := a.examineAll(ctx, k, work.Targets.Keys(), false)
 		findings = append(findings, slices.DeleteFunc(found, fine)...)
@@ -73,7 +71,7 @@ func (a *Activities) findMissing(ctx context.Context, k *keeper, page models.Pag
 
 func (a *Activities) report(k *keeper, f finding, progress *models.Progress) {
 	progress.Report(f.Finding)
-	if f.Verdict != models.Unverified && f.Verdict != models.NoRow {
+	if !f.Verdict.Inconclusive() {
 		a.Metrics.Drift.WithLabelValues(k.Name, string(f.Verdict)).Inc()
 	}
 }

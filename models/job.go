@@ -172,6 +172,9 @@ const (
 // Wrong reports whether a reader of the key would get a wrong value.
 func (v Verdict) Wrong() bool { return v == Stale || v == Orphaned || v == Foreign }
 
+// Inconclusive reports whether the comparison could not tell if the value is right.
+func (v Verdict) Inconclusive() bool { return v == Unverified || v == NoRow }
+
 // Finding is the verdict on one key.
 type Finding struct {
 	Key           string  `json:"key"`

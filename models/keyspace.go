@@ -13,10 +13,8 @@ func (m *Model) Template(key string) (*Template, []Value, bool) {
 	if m.Excepts(key) {
 		return nil, nil, false
 	}
-	for _, t := range m.Keys {
-		if t.IsConstant() && t.prefix == key {
-			return t, nil, true
-		}
+	if t := m.Constant(key); t != nil {
+		return t, nil, true
 	}
 	for _, t := range m.Keys {
 		if row, ok := t.Parse(key); ok {
@@ -24,6 +22,16 @@ func (m *Model) Template(key string) (*Template, []Value, bool) {
 		}
 	}
 	return nil, nil, false
+}
+
+// Constant returns the template that is this very key, with no placeholder, or nil.
+func (m *Model) Constant(key string) *Template {
+	for _, t := range m.Keys {
+		if t.IsConstant() && t.prefix == key {
+			return t
+		}
+	}
+	return nil
 }
 
 // Fits reports whether a key is in the model's keyspace. That alone does not make it the model's:

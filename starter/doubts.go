@@ -1,15 +1,11 @@
 package starter
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize/english"
-
-	"github.com/unstale/unstale/internal/ownership"
 )
 
 // inDoubt says, for each model whose sweep has left keys in doubt, why it is not fresh. Those keys
@@ -29,13 +25,4 @@ func (d *Deps) doubtBlockers(model string) []string {
 	reasons := d.inDoubt()
 	maps.DeleteFunc(reasons, func(name, _ string) bool { return model != "" && name != model })
 	return slices.Sorted(maps.Values(reasons))
-}
-
-// announce keeps telling other deployments on this Redis which keyspaces this one has.
-func (s *starter) announce(ctx context.Context) {
-	for sleep(ctx, ownership.RenewInterval) == nil {
-		renewing, cancel := context.WithTimeout(ctx, 3*time.Second)
-		_ = s.Peers.Renew(renewing) // checkShards reports a Redis that fails
-		cancel()
-	}
 }

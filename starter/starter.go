@@ -133,11 +133,11 @@ func (s *starter) prepare(ctx context.Context) error {
 	err := s.persist(ctx, readingLog, func() error {
 		recorded := s.Store.Board().Fingerprints
 		added := slices.DeleteFunc(slices.Clone(s.Catalog), func(m *models.Model) bool { return recorded[m.Name] != "" })
-		kept, err := s.Peers.KeptBefore(ctx, added)
+		stale, err := s.Peers.MayBeStale(ctx, added)
 		if err != nil {
 			return err
 		}
-		if err := s.Store.Reshape(ctx, s.Catalog, kept); err != nil {
+		if err := s.Store.Reshape(ctx, s.Catalog, stale); err != nil {
 			return err
 		}
 		// Other deployments must know of this one before it writes a key. A full Redis takes neither.

@@ -54,7 +54,9 @@ const shownEntries = 10
 
 // checkOwnership looks for keys that fit a model and are not known to be its own.
 func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
-	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Since: time.Now().Add(time.Hour)} // so that a running service is no peer
+	// doctor does not know this deployment's id. With a start in the future, a running service on the
+	// same tables counts as this deployment, and not as another.
+	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Since: time.Now().Add(time.Hour)}
 	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(string) models.KeySet { return nil }}
 	byModel := s.Catalog.ByModel(keys)
 	for _, m := range s.Catalog {

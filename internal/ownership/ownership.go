@@ -75,7 +75,7 @@ func (c *Classifier) Classify(ctx context.Context, q Question) (Answer, error) {
 	kept := c.Kept(m.Name)
 	var open []string
 	for _, key := range fitting {
-		if !isRetired(m) && (isConstant(m, key) || !shared(key) && !kept.Has(key) && Evident(m, key)) {
+		if !isRetired(m) && (m.Constant(key) != nil || !shared(key) && !kept.Has(key) && Evident(m, key)) {
 			a.Owned = append(a.Owned, key)
 		} else {
 			open = append(open, key)
@@ -121,20 +121,16 @@ func Evident(m *models.Model, key string) bool {
 	})
 }
 
+// isRetired reports whether a model was rebuilt from a recorded keyspace, and so has no table.
 func isRetired(m *models.Model) bool { return len(m.Triggers) == 0 }
 
-// isConstant reports whether every change to the model's table names the key.
-func isConstant(m *models.Model, key string) bool {
-	return slices.ContainsFunc(m.Keys, func(t *models.Template) bool { return t.IsConstant() && t.Prefix() == key })
-}
-
-// unsignedContents are, for each strategy whose values unstale writes, what those look like once
+// contentsWithoutSideKey are, for each strategy whose values unstale writes, what those look like once
 // their side keys are evicted. An entry has none, and is always known by its first bytes.
-var unsignedContents = map[models.Strategy]cache.Content{
+var contentsWithoutSideKey = map[models.Strategy]cache.Content{
 	models.Set: cache.Content(cache.Set), models.SortedSet: cache.Content(cache.SortedSet), models.Generation: cache.Number,
 }
 
 // canHold reports whether a value of the model could look like this.
 func canHold(m *models.Model, content cache.Content) bool {
-	return m.Strategy == models.Invalidate || content == cache.Nothing || content == cache.Written || content == unsignedContents[m.Strategy]
+	return m.Strategy == models.Invalidate || content == cache.Nothing || content == cache.Written || content == contentsWithoutSideKey[m.Strategy]
 }

@@ -32,6 +32,8 @@ type Peers struct {
 	mu sync.Mutex
 	// known outlives a flush of Redis, until the others have described themselves again.
 	known map[models.Deployment]*peer
+	// decoded holds the descriptions of the last read by their text: each step of a scan reads them again.
+	decoded map[string]description
 }
 
 // A description is what a deployment says of itself.
@@ -83,11 +85,14 @@ func (p *Peers) read(ctx context.Context) (removable []string, err error) {
 	if p.known == nil {
 		p.known = map[models.Deployment]*peer{}
 	}
+	previous := p.decoded
+	p.decoded = map[string]description{}
 	for text, millis := range described {
-		var d description
-		if json.Unmarshal([]byte(text), &d) != nil {
+		d, found := previous[text]
+		if !found && json.Unmarshal([]byte(text), &d) != nil {
 			continue
 		}
+		p.decoded[text] = d
 		ranAt := time.UnixMilli(int64(millis))
 		switch last := p.known[d.Deployment]; {
 		case d.Deployment == p.Deployment, time.Since(ranAt) > peerLife:
@@ -146,10 +151,10 @@ func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Ca
 	return sharers, nil
 }
 
-// KeptBefore takes models that are new to the state, and returns those whose keys a deployment that
-// is gone has kept, so that they may be stale. It waits a few seconds if it must see whether another
+// MayBeStale takes models that are new to the state, and returns those whose keys were maintained by
+// a deployment that is gone. It waits a few seconds if it must see whether another
 // deployment runs: the second of two with the same config has nothing to sweep.
-func (p *Peers) KeptBefore(ctx context.Context, added models.Catalog) (kept models.Catalog, err error) {
+func (p *Peers) MayBeStale(ctx context.Context, added models.Catalog) (stale models.Catalog, err error) {
 	if len(added) == 0 {
 		return nil, nil
 	}
@@ -159,20 +164,20 @@ func (p *Peers) KeptBefore(ctx context.Context, added models.Catalog) (kept mode
 	}
 	for i, m := range added {
 		if seen[i] {
-			kept = append(kept, m)
+			stale = append(stale, m)
 		}
 	}
-	before, err := p.lastRuns(ctx, kept)
+	before, err := p.lastRuns(ctx, stale)
 	if err != nil || len(before) == 0 {
-		return kept, err
+		return stale, err
 	}
 	select {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	case <-time.After(3 * RenewInterval):
 	}
-	after, err := p.lastRuns(ctx, kept)
-	return slices.DeleteFunc(kept, func(m *models.Model) bool {
+	after, err := p.lastRuns(ctx, stale)
+	return slices.DeleteFunc(stale, func(m *models.Model) bool {
 		for id, ranAt := range before[m] {
 			if after[m][id].Equal(ranAt) {
 				return false

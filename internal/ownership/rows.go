@@ -16,7 +16,7 @@ import (
 const maxSearches = 64
 
 // namedByRows returns those of keys that a row names. Where MySQL cannot search for that row, as
-// behind the filter replace, it reads the names of all rows.
+// behind the filter replace or in a scan with no index, it reads the names of all rows.
 func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string) (map[string]bool, error) {
 	m, named := q.Model, map[string]bool{}
 	if isRetired(m) || len(keys) == 0 {

@@ -55,7 +55,7 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 	want(problems.Add, "binlog_format", "ROW", "")
 	want(problems.Add, "binlog_row_metadata", "FULL", "")
 	want(problems.Warn, "binlog_row_image", "FULL", ", so a change to a key that is not the primary key sweeps its model")
-	writes := !server.GTIDs && !s.Passive // the visibility wait may
+	writes := !server.GTIDs && !s.Passive // then the visibility wait may write to the log
 	readOnly := values["read_only"] != "OFF"
 	switch {
 	case readOnly && values["log_slave_updates"] == "OFF":

@@ -90,13 +90,13 @@ func (s *Source) commitMarker(ctx context.Context, p *pools) (int64, error) {
 	} else if number(err) != noSuchTable {
 		return 0, fmt.Errorf("commit the marker: %w", err)
 	}
-	return 0, s.logNothing(ctx, p)
+	return 0, s.logNoOp(ctx, p)
 }
 
-// logNothing does what a commit of the marker does, without its table: ANALYZE TABLE is logged, and
+// logNoOp does what a commit of the marker does, without its table: ANALYZE TABLE is logged, and
 // waits for its turn, even if there is no such table. It is the last resort, because other readers
 // of the log take it for DDL.
-func (s *Source) logNothing(ctx context.Context, p *pools) error {
+func (s *Source) logNoOp(ctx context.Context, p *pools) error {
 	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
 	defer cancel()
 	ordered := "SELECT @@sql_log_bin AND @@global.binlog_order_commits"

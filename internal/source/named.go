@@ -46,21 +46,29 @@ func (s *Source) Named(ctx context.Context, m *models.Model, t *models.Template,
 	return named, nil
 }
 
-// Findable reports whether Named can use an index on each table that it reads.
-func (s *Source) Findable(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
-	for _, namer := range namers(m, t) {
+// namingTables reads the definition of each table that namers would give.
+func (s *Source) namingTables(ctx context.Context, m *models.Model) (tables []*models.Table, err error) {
+	for _, namer := range namers(m, nil) {
 		names, err := s.Tables(ctx, namer.Source)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		for _, name := range names {
 			table, err := s.Table(ctx, name)
-			if err != nil || table.View == nil && !findable(table, t) {
-				return false, err
+			if err != nil {
+				return nil, err
 			}
+			tables = append(tables, table)
 		}
 	}
-	return true, nil
+	return tables, nil
+}
+
+// Findable reports whether Named can use an index on each table that it reads.
+func (s *Source) Findable(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+	tables, err := s.namingTables(ctx, m)
+	unindexed := func(table *models.Table) bool { return table.View == nil && !findable(table, t) }
+	return err == nil && !slices.ContainsFunc(tables, unindexed), err
 }
 
 // walkStride is how many rows EachNamed reads at once.
@@ -87,36 +95,17 @@ func (s *Source) EachNamed(ctx context.Context, m *models.Model, t *models.Templ
 // Retyped returns a model that recognises the keys which m's rows name under the types that their
 // columns have now. m itself has those that they had when it was compiled.
 func (s *Source) Retyped(ctx context.Context, m *models.Model) (*models.Model, error) {
+	tables, err := s.namingTables(ctx, m)
+	if err != nil {
+		return nil, err
+	}
 	retyped := &models.Model{Spec: m.Spec, Exceptions: m.Exceptions}
-	for _, trigger := range m.Triggers {
-		names, err := s.Tables(ctx, trigger.Table)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range names {
-			table, err := s.Table(ctx, name)
-			if err != nil {
-				return nil, err
-			}
-			for _, old := range m.Keys {
-				t, err := models.NewTemplate(old.Source, old.Encoded, table.Column)
-				if err == nil && trigger.Lookup == "" {
-					retyped.Keys = append(retyped.Keys, t)
-				}
+	for _, table := range tables {
+		for _, old := range m.Keys {
+			if t, err := models.NewTemplate(old.Source, old.Encoded, table.Column); err == nil {
+				retyped.Keys = append(retyped.Keys, t)
 			}
 		}
 	}
 	return retyped, nil
-}
-
-// CountRows counts the rows behind keys.
-func (s *Source) CountRows(ctx context.Context, m *models.Model, keys Keys) (total int64, err error) {
-	sel := selection{columns: []string{"COUNT(*)"}, unchecked: true}
-	sel.where, sel.args = condition(keys.Values, keys.Template)
-	err = s.selectRows(ctx, m, sel, func(r *result) error {
-		count, _ := argument(models.Integer, r.values[0]).(int64)
-		total += count
-		return nil
-	})
-	return total, err
 }

@@ -29,7 +29,7 @@ func (s *Source) AwaitVisible(ctx context.Context, gtids string) error {
 		if visible, err := s.awaitSnapshot(ctx, p); visible || err != nil {
 			return err
 		}
-		return s.logNothing(ctx, p)
+		return s.logNoOp(ctx, p)
 	default:
 		_, err := s.commitMarker(ctx, p)
 		return err

@@ -168,3 +168,15 @@ func (s *Source) Estimate(ctx context.Context, m *models.Model) (int, error) {
 	}
 	return total, nil
 }
+
+// CountRows counts the rows behind keys.
+func (s *Source) CountRows(ctx context.Context, m *models.Model, keys Keys) (total int64, err error) {
+	sel := selection{columns: []string{"COUNT(*)"}, unchecked: true}
+	sel.where, sel.args = condition(keys.Values, keys.Template)
+	err = s.selectRows(ctx, m, sel, func(r *result) error {
+		count, _ := argument(models.Integer, r.values[0]).(int64)
+		total += count
+		return nil
+	})
+	return total, err
+}

@@ -44,8 +44,8 @@ func (s *Store) FinishSweep(ctx context.Context, sweep models.Sweep) error {
 
 // Reshape records the models that run from now on, and owes a sweep to each that has changed and
 // to the keys that unstale filled and no model names any more. A model that is new to the store is
-// swept only if it is among kept, whose keys have been kept before.
-func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept models.Catalog) error {
+// swept only if it is among stale, or has a template that an earlier model had.
+func (s *Store) Reshape(ctx context.Context, catalog, stale models.Catalog) error {
 	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
 		var old []models.Shape
 		if err := tx.Find(&old).Error; err != nil {
@@ -60,7 +60,7 @@ func (s *Store) Reshape(ctx context.Context, catalog models.Catalog, kept models
 				sweeps = append(sweeps, models.SweepOf(m.Name, "the model has changed"))
 			case before >= 0 && slices.ContainsFunc(old[before].Keyspace.Except, func(except string) bool { return !stillExcepts(m, except) }):
 				sweeps = append(sweeps, models.SweepOf(m.Name, "keys that it left out are the model's now"))
-			case before < 0 && (slices.Contains(kept, m) || slices.ContainsFunc(old, func(o models.Shape) bool { return shares(o.Keyspace.Templates, m.Key) })):
+			case before < 0 && (slices.Contains(stale, m) || slices.ContainsFunc(old, func(o models.Shape) bool { return shares(o.Keyspace.Templates, m.Key) })):
 				sweeps = append(sweeps, models.SweepOf(m.Name, "its keys were kept before, by a model or a state that is gone"))
 			}
 		}
