@@ -293,6 +293,20 @@ func TestWithRedisDownTheLoaderAnswersAFewAtATime(t *testing.T) {
 	})
 }
 
+func TestOneCallersDeadlineDoesNotSendOthersToMySQL(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, sharedRedis())
+	rdb := redis.NewClient(&redis.Options{Addr: f.server.Address(), ContextTimeoutEnabled: true})
+	defer func() { _ = rdb.Close() }()
+	c, err := client.New(rdb, f.Options)
+	require.NoError(t, err)
+	f.requireBob(c, 1)
+	_, _ = c.Get(testenv.LateTimer(ctx, time.Now()), "bob") // the loader may still answer it
+	f.requireBob(c, 1)
+	require.EqualValues(t, 1, c.Stats().Hits)
+	require.Zero(t, c.Stats().Errors)
+}
+
 func unless(met bool, problem string) error {
 	if met {
 		return nil

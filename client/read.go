@@ -9,6 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/deadline"
 )
 
 const (
@@ -131,7 +132,7 @@ func (c *Cache[K, V]) acquire(ctx context.Context, wants []*want[K, V]) (busy []
 		}
 	}
 	if err := c.fill(ctx, claimed); err != nil {
-		if !spare || ctx.Err() != nil {
+		if !spare || deadline.Err(ctx) != nil {
 			return nil, err
 		}
 		c.survive(err)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/unstale/unstale/internal/deadline"
 )
 
 const (
@@ -47,7 +49,7 @@ func (c *Cache[K, V]) trust(ctx context.Context) (until instant, trusted bool) {
 // redisFailed notes an error, if there is one. Unless Redis itself sent it, the next reads do not
 // wait for their own timeouts.
 func (c *Cache[K, V]) redisFailed(ctx context.Context, err error) {
-	if err == nil || ctx.Err() != nil {
+	if err == nil || deadline.Err(ctx) != nil {
 		return
 	}
 	if _, answered := errors.AsType[redis.Error](err); !answered {

@@ -1,6 +1,8 @@
 package models
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -58,6 +60,19 @@ func (r *Report) Oldest() time.Time {
 		}
 	}
 	return oldest
+}
+
+// Blocked is the error of a sync that stopped at a step before it had found what it must wait for.
+// That step may only be where its time ran out, so all that the reader knows to hold up the model,
+// or any model, is named too.
+func (r *Report) Blocked(step, model string) Blocked {
+	blocked := slices.Concat(Blocked{step}, r.Problems, r.Blockers)
+	for _, name := range slices.Sorted(maps.Keys(r.Behind)) {
+		if model == "" || model == name {
+			blocked = append(blocked, r.Behind[name].Reason)
+		}
+	}
+	return blocked
 }
 
 // Blocked is the error of a sync that ran out of time. It lists what it was waiting for.

@@ -3,7 +3,6 @@ package starter
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -71,38 +70,42 @@ func (n *Node) Sync(ctx context.Context, model string) error {
 // awaitChanges is Sync, without the wait for keys in doubt.
 func (n *Node) awaitChanges(ctx context.Context, model string) error {
 	var asked int64
-	var blockers []string
 	for {
-		var err error
+		var blocked models.Blocked
 		if s := n.reader.Load(); s != nil {
-			if blockers = s.sync(ctx, model); len(blockers) == 0 {
-				return nil
-			}
-		} else if asked == 0 {
-			if asked, err = n.Store.AskSync(ctx); err != nil {
-				asked, blockers = 0, []string{err.Error()}
-			}
-		} else if blockers = n.unanswered(asked, model); len(blockers) == 0 {
+			blocked = s.sync(ctx, model)
+		} else {
+			blocked = n.askReader(ctx, &asked, model)
+		}
+		if len(blocked) == 0 {
 			return nil
 		}
 		if sleep(ctx, 20*time.Millisecond) != nil {
-			return models.Blocked(blockers)
+			return blocked
 		}
 	}
 }
 
-// unanswered lists what keeps another instance from answering a sync.
-func (n *Node) unanswered(asked int64, model string) (blockers []string) {
+// askReader lists what keeps the reader, which is another instance, from answering a sync. If
+// asked is zero, it first asks through the store, and sets asked to the request's number.
+func (n *Node) askReader(ctx context.Context, asked *int64, model string) (blocked models.Blocked) {
 	report := n.Report()
-	if report.Synced < asked {
-		return slices.Concat(report.Problems, report.Blockers, []string{"the reader to answer"})
+	if *asked == 0 {
+		number, err := n.Store.AskSync(ctx)
+		if err != nil {
+			return report.Blocked(err.Error(), model)
+		}
+		*asked = number
+	}
+	if report.Synced < *asked {
+		return report.Blocked("the reader to answer", model)
 	}
 	for name, behind := range report.Behind {
-		if behind.Synced < asked && (model == "" || model == name) {
-			blockers = append(blockers, behind.Reason)
+		if behind.Synced < *asked && (model == "" || model == name) {
+			blocked = append(blocked, behind.Reason)
 		}
 	}
-	return blockers
+	return blocked
 }
 
 // Settle returns once no change committed so far is still on its way to a model's keys. One that a

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/unstale/unstale/internal/deadline"
 )
 
 const (
@@ -99,7 +101,7 @@ func (s *starter) setWholeGoal(ctx context.Context) (goal, error) {
 		if err = sleep(ctx, signalInterval/4); err == nil {
 			g, err = s.setGoal(ctx)
 		}
-		if err != nil && ctx.Err() != nil {
+		if err != nil && deadline.Err(ctx) != nil {
 			return g, errors.New("signals whose versions the primary does not have yet")
 		}
 	}

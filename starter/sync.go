@@ -53,21 +53,30 @@ func (s *starter) awaitRead(ctx context.Context, g *goal) bool {
 
 // sync returns nothing once all that is committed now is in the cache. Otherwise it says why not,
 // when ctx ends or it is worth starting again.
-func (s *starter) sync(ctx context.Context, model string) (blockers []string) {
+func (s *starter) sync(ctx context.Context, model string) models.Blocked {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.work, cancel)()
-	defer func() {
-		if len(blockers) > 0 {
-			blockers = append(blockers, s.troubles.list()...)
-		}
-	}()
+	left, err := s.awaitCommitted(ctx, model)
+	if err != nil {
+		report := s.report()
+		return report.Blocked(err.Error(), model)
+	}
+	if len(left) > 0 {
+		return append(left, s.troubles.list()...)
+	}
+	return nil
+}
+
+// awaitCommitted waits for the work of all that is committed now. It returns the work that is left
+// when ctx ends, or an error if it could not find out which work that is.
+func (s *starter) awaitCommitted(ctx context.Context, model string) (left []string, err error) {
 	if left := s.ledger.await(ctx, 0, func(h *hold) bool { return h == s.debts.hold }); len(left) > 0 {
-		return left
+		return left, nil
 	}
 	g, err := s.setWholeGoal(ctx)
 	if err != nil {
-		return []string{err.Error()}
+		return nil, err
 	}
 	for {
 		// A failover or a reset can put the goal out of reach. The end is then another, or lies before it.
@@ -77,16 +86,15 @@ func (s *starter) sync(ctx context.Context, model string) (blockers []string) {
 			break
 		}
 		if end, err := s.Source.End(ctx); err != nil || end.Server != g.end.Server || end.Compare(g.end) < 0 {
-			return []string{fmt.Sprintf("the binlog to be read from %s to %s", s.queue.place().end.Place(), g.end)}
+			return nil, fmt.Errorf("the binlog to be read from %s to %s", s.queue.place().end.Place(), g.end)
 		}
+	}
+	if left := s.ledger.await(ctx, g.number, blocksModel(model)); len(left) > 0 {
+		return left, nil
 	}
 	// Looking at Redis last catches a restart that undid the work, and adds its sweep to the ledger.
-	left := s.ledger.await(ctx, g.number, blocksModel(model))
-	if len(left) == 0 {
-		if err := s.note(ctx, askingRedis, s.checkShards(ctx)); err != nil {
-			return []string{err.Error()}
-		}
-		left = s.ledger.await(ctx, g.number, blocksModel(model))
+	if err := s.note(ctx, askingRedis, s.checkShards(ctx)); err != nil {
+		return nil, err
 	}
-	return left
+	return s.ledger.await(ctx, g.number, blocksModel(model)), nil
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/unstale/unstale/internal/deadline"
 )
 
 // What the starter may have trouble with.
@@ -73,7 +75,7 @@ func (t *troubles) list() (list []string) {
 
 // note records how an attempt went, unless it was only cut short.
 func (s *starter) note(ctx context.Context, what string, err error) error {
-	if ctx.Err() == nil {
+	if deadline.Err(ctx) == nil {
 		s.troubles.set(what, err)
 	}
 	return err

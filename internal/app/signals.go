@@ -6,7 +6,6 @@ import (
 
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/intake"
-	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/starter"
 )
 
@@ -54,17 +53,9 @@ type reader struct {
 
 // Sync implements api.Reader.
 func (r reader) Sync(ctx context.Context, model string) error {
-	for {
-		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-		unflushed := r.inboxes.Flush(brief)
-		cancel()
-		if unflushed != nil && ctx.Err() != nil {
-			return append(models.Blocked{unflushed.Error()}, r.Report().Blockers...)
-		}
-		// The node is asked even if an inbox has not answered, because it knows more of why.
-		if err := r.Node.Sync(ctx, model); err != nil || unflushed == nil {
-			return err
-		}
-		time.Sleep(20 * time.Millisecond)
+	if err := r.inboxes.Flush(ctx); err != nil {
+		report := r.Report()
+		return report.Blocked(err.Error(), model)
 	}
+	return r.Node.Sync(ctx, model)
 }

@@ -1,14 +1,20 @@
 package intake
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"math"
+	"strings"
+	"sync"
 	"time"
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 
+	"github.com/unstale/unstale/internal/deadline"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
 )
@@ -52,24 +58,58 @@ func (b Inboxes) Open(ctx context.Context) error {
 	return nil
 }
 
-// Flush returns once every signal that Temporal had before the call is durable in the store.
+// Flush returns once every signal that Temporal had before the call is durable in the store. If ctx
+// ends first, its error names every inbox that it was still waiting for.
 func (b Inboxes) Flush(ctx context.Context) error {
 	ids := b.IDs()
-	return each(ctx, len(ids), func(ctx context.Context, i int) error {
-		first, err := b.backlog(ctx, ids[i])
-		for now := first; err == nil && now.Waiting > 0 && now.Taken < first.Taken+first.Waiting; {
-			time.Sleep(20 * time.Millisecond)
-			now, err = b.backlog(ctx, ids[i])
+	errs := make([]error, len(ids))
+	var inboxes sync.WaitGroup
+	for i, id := range ids {
+		inboxes.Go(func() { errs[i] = b.flush(ctx, id) })
+	}
+	inboxes.Wait()
+	var waiting []string
+	for i, id := range ids {
+		if errs[i] != nil {
+			waiting = append(waiting, id)
 		}
-		if err != nil && !temporal.IsNotFound(err) {
-			return fmt.Errorf("the signals in %s: %w", ids[i], err)
-		}
+	}
+	if len(waiting) == 0 {
 		return nil
-	})
+	}
+	return fmt.Errorf("the signals in %s: %w", strings.Join(waiting, ", "), cmp.Or(errs...))
+}
+
+// flush is Flush for one inbox. Its error comes from the last call that the end of ctx did not cut short.
+func (b Inboxes) flush(ctx context.Context, id string) error {
+	received := math.MaxInt // how many signals the inbox had got when it first answered
+	cause := errors.New("no answer from Temporal yet")
+	for {
+		inbox, err := b.backlog(ctx, id)
+		switch {
+		case temporal.IsNotFound(err):
+			return nil
+		case err == nil:
+			received = min(received, inbox.Taken+inbox.Waiting)
+			if inbox.Taken >= received {
+				return nil
+			}
+			cause = errors.New("some are not in the state yet")
+		case deadline.Err(ctx) == nil:
+			cause = err
+		}
+		select {
+		case <-ctx.Done():
+			return cause
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
 }
 
 // backlog asks only an inbox that is busy: a query needs a worker, and Temporal Cloud bills it.
 func (b Inboxes) backlog(ctx context.Context, id string) (inbox models.Inbox, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a query may have gone to a worker that has died
+	defer cancel()
 	found, err := b.Temporal.DescribeWorkflow(ctx, id, "")
 	if err != nil {
 		return inbox, err

@@ -6,8 +6,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/unstale/unstale/internal/deadline"
 	"github.com/unstale/unstale/models"
 )
 
@@ -162,9 +162,8 @@ func (s *Source) run(ctx context.Context, query string, runs [][]any, row func(r
 		}
 	}
 	// When its own timeout interrupts SLEEP or GET_LOCK, MySQL may give a wrong result and no error.
-	// That is always after the deadline, but can be before the context's timer has fired.
-	if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
-		return nil, fmt.Errorf("query MySQL: %w", context.DeadlineExceeded)
+	if err := deadline.Err(ctx); err != nil {
+		return nil, fmt.Errorf("query MySQL: %w", err)
 	}
 	return r.columns, nil
 }

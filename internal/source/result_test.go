@@ -1,7 +1,6 @@
 package source_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"testing"
@@ -13,14 +12,6 @@ import (
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/testenv"
 )
-
-// A lateTimer is a context whose deadline passes unnoticed, as it can for a moment on a busy machine.
-type lateTimer struct {
-	context.Context
-	deadline time.Time
-}
-
-func (l lateTimer) Deadline() (time.Time, bool) { return l.deadline, true }
 
 func TestAQueryThatMySQLCutShortGivesNoResult(t *testing.T) {
 	server := testenv.StartMySQL(t, testenv.UsualGTIDs())
@@ -36,7 +27,7 @@ func TestAQueryThatMySQLCutShortGivesNoResult(t *testing.T) {
 	testenv.Exec(t, server.Root, "UPDATE shop.t SET v = 5")
 
 	keys, _ := source.Parse(catalog[0], []string{"t:1"})
-	err = src.LoadQuery(lateTimer{t.Context(), time.Now().Add(time.Second)}, catalog[0], keys[0], func(int, []byte, []byte) error { return nil })
+	err = src.LoadQuery(testenv.LateTimer(t.Context(), time.Now().Add(time.Second)), catalog[0], keys[0], func(int, []byte, []byte) error { return nil })
 	require.Error(t, err, "the key would become a tombstone")
 	require.False(t, source.Permanent(err))
 }
