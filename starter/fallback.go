@@ -9,17 +9,16 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/unstale/unstale/internal/binlog"
-	"github.com/unstale/unstale/models"
 )
 
-// outageTime is how long Temporal may take no workflow before keys are deleted without it.
-const outageTime = time.Second
+// outageInterval is how often Temporal's workflows are checked for an outage.
+const outageInterval = 250 * time.Millisecond
 
-// watchTemporal runs the delete-only fallback from a second into an outage until workflows finish
-// again. The fallback reads the log on a connection of its own, because the main reader soon stops
-// for lack of room; it moves no checkpoint, so the workflows still run afterwards.
+// watchTemporal runs the delete-only fallback from FallbackAfter into an outage until workflows
+// finish again. The fallback reads the log on a connection of its own, because the main reader soon
+// stops for lack of room; it moves no checkpoint, so the workflows still run afterwards.
 func (s *starter) watchTemporal(ctx context.Context) {
-	for sleep(ctx, outageTime/4) == nil {
+	for sleep(ctx, outageInterval) == nil {
 		if !s.temporalIsOut(ctx) {
 			continue
 		}
@@ -28,10 +27,10 @@ func (s *starter) watchTemporal(ctx context.Context) {
 		s.fallback.Store(true)
 		deleting, stop := context.WithCancel(ctx)
 		var done sync.WaitGroup
-		deleted := s.newRefill()
-		done.Go(func() { s.deleteOnly(deleting, deleted) })
+		o := s.beginOutage()
+		done.Go(func() { s.deleteOnly(deleting, o) })
 		for sleep(ctx, 20*time.Millisecond) == nil {
-			if t := s.launcher.traffic(); t.finished.After(began) && t.unstarted < outageTime || t.running == 0 && !s.temporalIsOut(ctx) && s.nothingWaits() {
+			if t := s.launcher.traffic(); t.finished.After(began) && t.unstarted < s.FallbackAfter || t.running == 0 && !s.temporalIsOut(ctx) {
 				s.Log.Info("Temporal is running workflows again")
 				break
 			}
@@ -39,67 +38,27 @@ func (s *starter) watchTemporal(ctx context.Context) {
 		stop()
 		done.Wait()
 		s.fallback.Store(false)
-		s.workers.Go(func() { s.refill(s.work, deleted) })
-	}
-}
-
-// needsWorkflow selects the holds of changes that no workflow has finished yet.
-func needsWorkflow(h *hold) bool { return h.blocks == checkpoint|freshness }
-
-func (s *starter) nothingWaits() bool { return s.ledger.oldest(needsWorkflow) == none }
-
-// A refill is keys that the fallback deleted, perhaps just after their workflow had filled them.
-// That can befall only those of the first batches, so the rest need not be kept.
-type refill struct {
-	hold  *hold
-	mu    sync.Mutex
-	dirty models.Dirty
-	size  int
-}
-
-func (s *starter) newRefill() *refill {
-	t := s.ledger.oldest(needsWorkflow).older(ticket{s.ledger.latest(), s.queue.place().end})
-	return &refill{hold: s.ledger.hold(hold{ticket: t, blocks: freshness, what: "Temporal to run workflows"}), dirty: models.Dirty{}}
-}
-
-func (s *starter) noteDeleted(r *refill, dirty models.Dirty) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for scope, keys := range dirty {
-		if m := s.byName[scope.Model]; m != nil && m.FillsAbsent() && scope.Reach == models.Keys && r.size < flightBytes {
-			r.size += r.dirty.Merge(models.Dirty{scope: keys})
-		}
-	}
-}
-
-func (s *starter) refill(ctx context.Context, r *refill) {
-	defer s.ledger.release(r.hold)
-	if r.size == 0 {
-		return
-	}
-	if number, err := s.queue.addCommitted(ctx, r.dirty, models.Origin{}); err == nil {
-		s.ledger.await(ctx, number, needsWorkflow)
+		s.workers.Go(func() { s.endOutage(s.work, o) })
 	}
 }
 
 func (s *starter) temporalIsOut(ctx context.Context) bool {
 	t := s.launcher.traffic()
-	if t.unstarted >= outageTime {
+	if t.unstarted >= s.FallbackAfter {
 		return true
 	}
 	// Workflows that have started and do not finish may only be slow, or waiting for Redis.
-	if t.stalled < outageTime && (t.running > 0 || s.nothingWaits()) {
+	if t.stalled < s.FallbackAfter && (t.running > 0 || s.ledger.oldest(needsWorkflow) == none) {
 		return false
 	}
-	probing, cancel := context.WithTimeout(ctx, outageTime)
+	probing, cancel := context.WithTimeout(ctx, s.FallbackAfter)
 	defer cancel()
 	_, err := s.Temporal.CheckHealth(probing, &client.CheckHealthRequest{})
 	return err != nil && ctx.Err() == nil
 }
 
-// deleteOnly deletes the keys of every change from the oldest unfinished one on.
-func (s *starter) deleteOnly(ctx context.Context, deleted *refill) {
-	from := deleted.hold.from
+// deleteOnly deletes the keys of every change from each model's oldest unfinished one on.
+func (s *starter) deleteOnly(ctx context.Context, o *outage) {
 	deletes := newQueue(&ledger{}, fallbackRate, nil)
 	var flights sync.WaitGroup
 	defer flights.Wait()
@@ -114,23 +73,27 @@ func (s *starter) deleteOnly(ctx context.Context, deleted *refill) {
 					delete(b.dirty, scope)
 				}
 			}
-			s.noteDeleted(deleted, b.dirty)
+			s.noteDeleted(o, b.dirty)
 			batch := s.Catalog.Batch(b.dirty, b.origin)
 			_ = s.persist(ctx, askingRedis, func() error { return s.Discard(ctx, batch) })
 			deletes.ledger.release(b.hold)
 		})
 	}
 	flights.Go(func() { deletes.dispatch(ctx) })
-	flights.Go(func() { s.deleteQueued(ctx, deletes) })
+	flights.Go(func() { s.deleteQueued(ctx, o, deletes) })
 	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: s.policy}
+	from, jumped := o.hold.from, false
 	for s.Sources.Binlog && ctx.Err() == nil {
 		err := reader.Read(ctx, from.Position(), func(tx *binlog.Transaction) error {
 			from = tx.End
+			if !jumped { // after a reset, positions cannot be compared with the earlier ones
+				o.dropFinishedHits(tx)
+			}
 			_, err := deletes.addLogged(ctx, tx)
 			return err
 		})
 		if errors.Is(err, binlog.ErrLost) || from.Place().Server != s.Source.Server().Identity {
-			from = s.queue.place().end
+			from, jumped = s.queue.place().end, true
 		}
 		_ = sleep(ctx, 200*time.Millisecond)
 	}
@@ -139,13 +102,18 @@ func (s *starter) deleteOnly(ctx context.Context, deleted *refill) {
 // fallbackRate is the fallback's batches a second.
 const fallbackRate = 50
 
-// deleteQueued feeds the fallback with the store's queue, which keeps its rows until their
-// workflows are done.
-func (s *starter) deleteQueued(ctx context.Context, deletes *queue) {
+// deleteQueued feeds the fallback with the store's queue, which keeps its rows until the
+// workflows of every model are done.
+func (s *starter) deleteQueued(ctx context.Context, o *outage, deletes *queue) {
+	batches := s.relay.batches()
 	for after := uint64(0); ctx.Err() == nil; {
 		rows, _ := s.Store.QueuedAfter(ctx, after, relayRows) // the relay reports a store that fails
 		for _, row := range rows {
-			if _, err := deletes.addCommitted(ctx, s.resumed(row.Batch, s.Store.Board().Switches), row.Batch.Origin); err != nil {
+			dirty := s.resumed(row.Batch, s.Store.Board().Switches)
+			if number, taken := batches[row.ID]; taken {
+				o.dropFinishedKeys(dirty, number)
+			}
+			if _, err := deletes.addCommitted(ctx, dirty, row.Batch.Origin); err != nil {
 				return
 			}
 			after = row.ID

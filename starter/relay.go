@@ -3,6 +3,7 @@ package starter
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -14,12 +15,32 @@ import (
 // can no longer lose them.
 type relay struct {
 	turn    *semaphore.Weighted // a mutex that a sync can give up on
-	taken   []relayed
-	fumbled bool // rows may have been marked as taken, and not added
+	fumbled bool                // rows may have been marked as taken, and not added
+
+	// taken is changed under both turn and mu, and read under either: turn can be held for long.
+	mu    sync.Mutex
+	taken []relayed
 }
 
 type relayed struct {
 	id, batch uint64
+}
+
+// batches gives, by a row's id, the number of the batch that it went into.
+func (r *relay) batches() map[uint64]uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	batches := make(map[uint64]uint64, len(r.taken))
+	for _, row := range r.taken {
+		batches[row.id] = row.batch
+	}
+	return batches
+}
+
+func (r *relay) setTaken(taken []relayed) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.taken = taken
 }
 
 // relayRows is how many rows are read at once; each may hold a full batch.
@@ -74,7 +95,7 @@ func (s *starter) drainQueued(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			s.relay.taken = append(s.relay.taken, relayed{row.ID, number})
+			s.relay.setTaken(append(s.relay.taken, relayed{row.ID, number}))
 		}
 		if len(rows) < relayRows {
 			s.relay.fumbled = false
@@ -115,7 +136,7 @@ func (s *starter) finishRelayed(ctx context.Context) error {
 		if err := s.Store.FinishQueued(ctx, ids); err != nil {
 			return err
 		}
-		s.relay.taken = s.relay.taken[len(ids):] // they are in the order of their batches
+		s.relay.setTaken(s.relay.taken[len(ids):]) // they are in the order of their batches
 		s.mirrorDebts()
 	}
 }

@@ -42,6 +42,8 @@ type Deps struct {
 	Temporal client.Client
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+	// FallbackAfter is how long Temporal may take no workflow before keys are deleted without it.
+	FallbackAfter time.Duration
 	// Discard deletes a batch's keys without Temporal.
 	Discard func(context.Context, models.Batch) error
 	// Sweep runs a sweep to its end.

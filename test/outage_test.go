@@ -71,7 +71,7 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 	stop := w.write()
 
 	w.awaitUnready()
-	require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync", `{"timeout":"1s"}`), "Redis")
+	w.awaitBlocked("Redis")
 	w.eventually(func() error {
 		for _, running := range w.workflows(applies + " AND ExecutionStatus = 'Running'") {
 			described, err := w.temporal.Client.DescribeWorkflow(ctx, running.GetExecution().GetWorkflowId(), "")
@@ -147,42 +147,6 @@ func TestServeRunsSupervisesAndEndsItsOwnTemporal(t *testing.T) {
 		info = w.Status().Temporal
 		w.Kill()
 		w.eventually(func() error { return equal("listening", false, listening(info.Address)) })
-	}
-}
-
-func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
-	t.Parallel()
-	for name, outage := range map[string][2]func(*world){
-		"frozen": {func(w *world) { w.temporal.Signal(syscall.SIGSTOP) }, func(w *world) { w.temporal.Signal(syscall.SIGCONT) }},
-		"data gone": {func(w *world) { w.temporal.Kill() }, func(w *world) {
-			files, _ := filepath.Glob(filepath.Join(w.temporal.Dir, "temporal.db*"))
-			for _, file := range files {
-				require.NoError(w.t, os.Remove(file))
-			}
-			w.temporal.Start()
-		}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			w := start(t, plainTable, `
-  t: {table: t, key: "t:{id}", strategy: upsert}
-  sum: {table: t, key: sum, strategy: rebuild, min_interval: 1s, query: SELECT SUM(v) AS v FROM t}`, ownTemporal)
-			w.commit("INSERT INTO t SELECT i, 1 FROM " + numbers(60))
-			outage[0](w)
-			for id := 1; id <= 60; id++ { // more than may be running, so that the main reader is held up
-				w.exec("UPDATE t SET v = 2 WHERE id = ?", id)
-				w.awaitData(fmt.Sprint("t:", id), absent)
-			}
-			w.requireData("sum", absent)
-			require.True(t, w.Status().Fallback)
-			w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=200ms", "")
-
-			outage[1](w)
-			w.Sync()
-			w.requireFresh(false)
-			w.requireData("sum", `{"v":"120"}`)
-			require.False(t, w.Status().Fallback)
-		})
 	}
 }
 

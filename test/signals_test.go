@@ -125,7 +125,8 @@ func TestASignalWaitsForItsVersionAcrossACrash(t *testing.T) {
 	require.Equal(t, models.Receipt{Accepted: 1, Waiting: 1}, w.signal(`{"id":"x","table":"orders","row":{"id":1},"version":10}`))
 	accepted := time.Now()
 	w.exec("INSERT INTO orders VALUES (1, 7, 9)")
-	require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=1500ms", ""), "versions")
+	w.awaitBlocked("versions")
+	time.Sleep(time.Second) // leaves freshness time to move, if it wrongly could
 	require.True(t, w.Status().FreshAt.Before(accepted), "freshness stops short of the signal")
 	w.requireData("order:1", absent)
 	w.Kill()
@@ -209,7 +210,7 @@ func TestAnInboxKeepsItsSignalsWhileTheStoreFails(t *testing.T) {
 	inbox := w.Status().Inboxes[0]
 	require.NoError(t, w.temporal.Client.SignalWorkflow(ctx, inbox, "", "change", map[string]string{"id": "a", "table": "t", "pk": "1"}))
 	w.refused(http.StatusServiceUnavailable, "POST /v1/changes", `{"id":"b","table":"t","pk":1}`)
-	require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=1s", ""), inbox)
+	w.requireAlwaysNamed(inbox)
 	testenv.Exec(t, state, "RENAME TABLE away TO unstale_signal_ids")
 	w.Sync()
 	w.requireData("t:1", row(1, 1))
@@ -238,20 +239,4 @@ func TestTheOutboxMissesNoRow(t *testing.T) {
 	w.commit(`UPDATE t SET v = 0 WHERE id = 1; UPDATE unstale_outbox SET payload = '{"table":"t","pk":1}', error = NULL`)
 	w.requireData("t:1", row(1, 0))
 	require.Empty(t, w.rows("SELECT id FROM unstale_outbox"))
-}
-
-func TestSignalledKeysAreDeletedWhileTemporalIsOut(t *testing.T) {
-	t.Parallel()
-	w := withoutBinlog(t, plainTable+"; INSERT INTO t VALUES (1, 1)", plainModel, "", ownTemporal)
-	w.signal(`{"table":"t","pk":1}`)
-	w.Sync()
-	w.requireData("t:1", row(1, 1))
-	w.temporal.Kill()
-	w.exec("UPDATE t SET v = 2")
-	w.signal(`{"table":"t","pk":1}`)
-	w.awaitData("t:1", absent)
-	w.Kill()
-	w.temporal.Start()
-	w.Start()
-	w.awaitData("t:1", row(1, 2))
 }

@@ -160,7 +160,7 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, Source: s.Source, RateLimit: s.Config.Jobs.RateLimit}
 	former := slices.Collect(maps.Keys(s.store.Board().Fingerprints))
 	node.Deps = starter.Deps{
-		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond,
+		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond, FallbackAfter: s.Config.Temporal.FallbackAfter.Std(),
 		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
 		Discard: acts.Discard, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
 		Duties: []func(context.Context){

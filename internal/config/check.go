@@ -53,6 +53,7 @@ func (c *Config) check(problems *models.Problems) {
 		{"limits.value_size", int64(c.Limits.ValueSize)}, {"limits.members", int64(c.Limits.Members)},
 		{"limits.lookup_keys", int64(c.Limits.LookupKeys)}, {"jobs.rate_limit", int64(c.Jobs.RateLimit)},
 		{"mysql.replica_wait", int64(c.MySQL.ReplicaWait)}, {"proof.interval", int64(c.Proof.Interval)},
+		{"temporal.fallback_after", int64(c.Temporal.FallbackAfter)},
 	} {
 		if field.value <= 0 {
 			problems.Add(field.path, "must be more than zero")

@@ -61,13 +61,14 @@ type Sentinel struct {
 
 // Temporal is the server that runs workflows.
 type Temporal struct {
-	Address            string `yaml:"address"`
-	Namespace          string `yaml:"namespace"`
-	APIKey             Secret `yaml:"api_key"`
-	TLS                *TLS   `yaml:"tls"`
-	UI                 string `yaml:"ui"`
-	WorkflowsPerSecond Budget `yaml:"workflows_per_second"`
-	Dev                Dev    `yaml:"dev"`
+	Address            string          `yaml:"address"`
+	Namespace          string          `yaml:"namespace"`
+	APIKey             Secret          `yaml:"api_key"`
+	TLS                *TLS            `yaml:"tls"`
+	UI                 string          `yaml:"ui"`
+	WorkflowsPerSecond Budget          `yaml:"workflows_per_second"`
+	FallbackAfter      models.Duration `yaml:"fallback_after"`
+	Dev                Dev             `yaml:"dev"`
 }
 
 // Dev is Temporal's dev server, which serve runs when there is no address.
@@ -135,7 +136,7 @@ func readFile(file string) ([]byte, error) {
 func defaults(file string) *Config {
 	return &Config{
 		MySQL:    MySQL{ReplicaWait: models.Duration(time.Minute), QueryTimeout: models.Duration(30 * time.Second), Connections: 16},
-		Temporal: Temporal{WorkflowsPerSecond: 20},
+		Temporal: Temporal{WorkflowsPerSecond: 20, FallbackAfter: models.Duration(time.Second)},
 		API:      API{Listen: "127.0.0.1:8080"},
 		DataDir:  Path(filepath.Join(filepath.Dir(file), ".unstale")),
 		Sources:  defaultSources,

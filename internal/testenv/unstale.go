@@ -143,7 +143,13 @@ func Call[Out any](u *Unstale, call, body string) (out Out) {
 // Sync waits until the cache reflects all that is committed.
 func (u *Unstale) Sync() {
 	u.t.Helper()
-	Call[api.Synced](u, "POST /v1/sync?timeout=3m", "")
+	u.SyncModel("")
+}
+
+// SyncModel is Sync for one model.
+func (u *Unstale) SyncModel(name string) {
+	u.t.Helper()
+	Call[api.Synced](u, "POST /v1/sync?timeout=3m&model="+name, "")
 }
 
 // Status returns the status.

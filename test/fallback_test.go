@@ -1,0 +1,116 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
+	t.Parallel()
+	for name, outage := range map[string][2]func(*world){
+		"frozen": {func(w *world) { w.temporal.Signal(syscall.SIGSTOP) }, func(w *world) { w.temporal.Signal(syscall.SIGCONT) }},
+		"data gone": {func(w *world) { w.temporal.Kill() }, func(w *world) {
+			files, _ := filepath.Glob(filepath.Join(w.temporal.Dir, "temporal.db*"))
+			for _, file := range files {
+				require.NoError(w.t, os.Remove(file))
+			}
+			w.temporal.Start()
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := start(t, plainTable, `
+  t: {table: t, key: "t:{id}", strategy: upsert}
+  sum: {table: t, key: sum, strategy: rebuild, min_interval: 1s, query: SELECT SUM(v) AS v FROM t}`, ownTemporal)
+			w.commit("INSERT INTO t SELECT i, 1 FROM " + numbers(60))
+			outage[0](w)
+			for id := 1; id <= 60; id++ { // more than may be running, so that the main reader is held up
+				w.exec("UPDATE t SET v = 2 WHERE id = ?", id)
+				w.awaitData(fmt.Sprint("t:", id), absent)
+			}
+			w.requireData("sum", absent)
+			require.True(t, w.Status().Fallback)
+			w.awaitBlocked("Temporal")
+
+			outage[1](w)
+			w.Sync()
+			w.requireFresh(false)
+			w.requireData("sum", `{"v":"120"}`)
+			w.awaitFallback(false)
+		})
+	}
+}
+
+func TestSignalledKeysAreDeletedWhileTemporalIsOut(t *testing.T) {
+	t.Parallel()
+	w := withoutBinlog(t, plainTable+"; INSERT INTO t VALUES (1, 1)", plainModel, "", ownTemporal)
+	w.signal(`{"table":"t","pk":1}`)
+	w.Sync()
+	w.requireData("t:1", row(1, 1))
+	w.temporal.Kill()
+	w.exec("UPDATE t SET v = 2")
+	w.signal(`{"table":"t","pk":1}`)
+	w.awaitData("t:1", absent)
+	w.Kill()
+	w.temporal.Start()
+	w.Start()
+	w.awaitData("t:1", row(1, 2))
+}
+
+func (w *world) awaitFallback(running bool) {
+	w.t.Helper()
+	w.eventually(func() error { return equal("the fallback runs", running, w.Status().Fallback) })
+}
+
+func TestAModelThatLagsByDesignDoesNotWidenAnOutageOfTemporal(t *testing.T) {
+	t.Parallel()
+	for _, feed := range []string{"binlog", "signals"} {
+		t.Run(feed, func(t *testing.T) {
+			t.Parallel()
+			w := start(t, plainTable, `
+  t: {table: t, key: "t:{id}", strategy: upsert}
+  app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 0}
+  sum: {table: t, key: sum, strategy: rebuild, min_interval: 1h, query: SELECT SUM(v) AS v FROM t}`,
+				ownTemporal, section("sources", fmt.Sprintf("{binlog: %t}", feed == "binlog")))
+			insert := func(id int) {
+				w.exec("INSERT INTO t VALUES (?, 1)", id)
+				if feed == "signals" {
+					w.signal(fmt.Sprintf(`{"table":"t","pk":%d}`, id))
+				}
+			}
+			syncOthers := func() {
+				w.SyncModel("t")
+				w.SyncModel("app")
+			}
+			insert(1)
+			w.SyncModel("t")
+			w.eventually(func() error { return equal("the count of recomputes", 1.0, w.Metric(`unstale_keys_total{model="sum"`)) })
+			insert(2) // sum waits an hour for this one, and the others do not
+			syncOthers()
+			w.awaitFallback(false)
+			w.plant("app:2", "app:3")
+
+			w.temporal.Signal(syscall.SIGSTOP)
+			w.awaitFallback(true)
+			w.awaitData("sum", absent)
+			w.temporal.Signal(syscall.SIGCONT)
+			w.awaitFallback(false) // though no workflow has finished
+			syncOthers()
+
+			w.temporal.Signal(syscall.SIGSTOP)
+			insert(3)
+			w.eventually(func() error { return equal("the count of stale keys", 0, len(w.present("app:3"))) })
+			w.awaitFallback(true)
+			w.temporal.Signal(syscall.SIGCONT)
+			syncOthers()
+			w.requireFresh(false)
+			require.Equal(t, []string{"app:2"}, w.present("app:2"), "it was right all along")
+			w.awaitBlocked("the next recompute of sum")
+		})
+	}
+}
