@@ -146,8 +146,8 @@ func (s *starter) runSweep(ctx context.Context, name string, turns chan struct{}
 		err = s.Sweep(ctx, sweep)
 	}
 	if err == nil {
+		s.Metrics.Sweeps.WithLabelValues(sweep.Model).Inc() // first: a sync may return once it is finished
 		err = s.Store.FinishSweep(ctx, sweep)
-		s.Metrics.Sweeps.WithLabelValues(sweep.Model).Inc()
 	}
 	if s.mirrorDebts(); err != nil && ctx.Err() == nil {
 		s.Log.Warn("a sweep did not finish, and will run again", "model", sweep.Model, "error", err)

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,11 +19,11 @@ func TestAFullDiskStopsTheCheckpointAndNotTheCache(t *testing.T) {
 	w.commit("INSERT INTO t VALUES (1, 1), (2, 2)")
 	w.requireFresh(false)
 	w.awaitUnready()
-	require.Contains(t, strings.Join(w.Status().Problems, "\n"), "saving the checkpoint")
+	w.awaitProblem("saving the checkpoint")
 
 	// A sweep cannot be recorded, so it is not reported done, and it is not forgotten.
 	w.exec("TRUNCATE t")
-	w.refused(504, "POST /v1/sync?timeout=500ms", "")
+	w.awaitBlocked("using the state")
 	limit(unix.RLIM_INFINITY)
 	w.Sync()
 	require.Empty(t, w.present("t:1", "t:2"))

@@ -60,10 +60,7 @@ func TestMySQLRestartsAndLosesItsLog(t *testing.T) {
 
 		w.Stop()
 		w.exec("UPDATE t SET v = 3; FLUSH BINARY LOGS")
-		w.eventually(func() error { // a file is kept while the last reader's thread lingers
-			w.exec("PURGE BINARY LOGS TO ?", strings.Split(w.mysql.End(t), ":")[0])
-			return equal("the count of files", 1, len(w.rows("SHOW BINARY LOGS")))
-		})
+		w.purgeLog()
 		w.Start()
 		w.Sync()
 		w.requireFresh(false)

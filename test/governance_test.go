@@ -29,7 +29,7 @@ func TestSamplingRepairsDriftAndAWrongPrefixIsNotHealthy(t *testing.T) {
 	require.Less(t, *w.Status().Models[0].Consistency, 1.0)
 
 	w.commit("REPLACE INTO t SELECT i, 5 FROM " + numbers(200))
-	require.Contains(t, strings.Join(w.Status().Problems, "\n"), `app: none of 202 deletes found its key; check that "app:{id}"`)
+	w.awaitProblem(`app: none of 202 deletes found its key; check that "app:{id}"`)
 	w.plant("app:7")
 	w.commit("UPDATE t SET v = 6 WHERE id = 7")
 	w.eventually(func() error { // the last change's second delete may have taken the key first
@@ -100,15 +100,13 @@ func TestPausingLosesNothing(t *testing.T) {
 
 	w.Kill()
 	w.Start()
-	blocked := w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=2s", "")
-	require.Contains(t, blocked, "changes to t that switch 1 has paused")
-	require.Contains(t, blocked, "changes to app that switch 2 has paused")
+	w.awaitBlocked("changes to t that switch 1 has paused", "changes to app that switch 2 has paused")
 	require.Equal(t, []string{"app:1"}, w.present("t:1", "app:1"))
 	status := w.Status()
 	require.True(t, status.Models[0].Paused && status.Ready && !status.Healthy)
 
 	resumeTenant()
-	testenv.Call[api.Synced](w.Unstale, "POST /v1/sync?model=t", "")
+	w.SyncModel("t")
 	require.Equal(t, []string{"t:1", "app:1"}, w.present("t:1", "app:1"))
 	resumeTable()
 	w.Sync()
@@ -135,9 +133,9 @@ func TestOverridesOfTTLAndRate(t *testing.T) {
 	end = w.addSwitch(`"model":"t","rate_limit":4`)
 	w.plant("app:1")
 	w.exec("INSERT INTO t SELECT i + 2, 1 FROM " + numbers(2000) + "; INSERT INTO u VALUES (1, 1)")
-	testenv.Call[api.Synced](w.Unstale, "POST /v1/sync?model=app", "")
+	w.SyncModel("app")
 	require.Empty(t, w.present("app:1", "t:2000"))
-	require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=500ms", ""), "the rate limit of t")
+	w.awaitBlocked("the rate limit of t")
 	end()
 	w.Sync()
 	w.requireData("t:2000", row(2000, 1))

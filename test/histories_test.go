@@ -17,7 +17,6 @@ import (
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/unstale/unstale/api"
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/workflows"
@@ -60,8 +59,11 @@ func TestEveryWorkflowReplaysItsOwnHistory(t *testing.T) {
 	w.Sync()
 	w.plant("t:1")
 	w.commit("UPDATE t SET v = 5")
-	job := testenv.Call[api.Job](w.Unstale, "POST /v1/reconciliations", `{"model":"t","rate_limit":2}`)
+	holder := w.mysql.Open(t, w.name)
+	testenv.Exec(t, holder, "LOCK TABLES t WRITE") // so that the job cannot end before it is paused
+	job := w.job("POST /v1/reconciliations", `{"model":"t"}`)
 	w.job("POST /v1/jobs/"+job.ID+"/pause", "")
+	require.NoError(t, holder.Close())
 	w.job("POST /v1/jobs/"+job.ID+"/resume", "")
 	w.AwaitJob(job.ID, models.Completed)
 

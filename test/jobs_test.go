@@ -59,8 +59,8 @@ func TestReplayByTimePositionAndGTID(t *testing.T) {
 		require.Contains(t, w.refused(422, "POST /v1/replays", `{"gtids":"nonsense"}`), "not a GTID set")
 	}
 
-	last := strings.Split(positions[2], ":")[0]
-	w.exec("PURGE BINARY LOGS TO ?", last)
+	w.purgeLog()
+	last := strings.Split(w.mysql.End(t), ":")[0]
 	for _, from := range []string{times[0], positions[0]} {
 		require.Regexp(t, `earliest time is 20\d\d-.*`+last, w.refused(422, "POST /v1/replays", fmt.Sprintf(`{"from":%q}`, from)))
 	}
@@ -124,7 +124,8 @@ func TestAJobCanBePausedKilledResumedAndCanceled(t *testing.T) {
 	require.Equal(t, []string{"t:600"}, w.present("t:1", "t:600"), "it started again from the top")
 	w.refused(http.StatusConflict, "POST "+path+"/pause", "")
 
-	canceled, terminated := w.job("POST /v1/backfills", slow), w.job("POST /v1/backfills", slow)
+	const endless = `{"model":"t","rate_limit":1}`
+	canceled, terminated := w.job("POST /v1/backfills", endless), w.job("POST /v1/backfills", endless)
 	w.job("POST /v1/jobs/"+canceled.ID+"/cancel", "")
 	w.AwaitJob(canceled.ID, models.Canceled)
 	require.NoError(t, w.temporal.Client.TerminateWorkflow(ctx, terminated.ID, "", "by hand"))

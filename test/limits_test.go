@@ -19,7 +19,7 @@ func TestReshardingLosesNothing(t *testing.T) {
   t: {table: t, key: "t:{id}", strategy: upsert}
   all: {table: t, key: all, strategy: sorted_set, member: "{id}", score: v}`, inCluster(cluster))
 	stop := w.write()
-	w.awaitData("t:0", row(0, 0))
+	w.eventually(func() error { return equal("changes are being applied", true, len(w.present("t:0")) > 0) })
 	for _, key := range []string{"all", "t:1", "t:2", "t:3", "t:4", "t:5", "all"} {
 		cluster.MoveSlot(t, key)
 	}
@@ -66,7 +66,7 @@ func TestADeadListedReplicaHoldsUpNothingAndIsSweptWhenItReturns(t *testing.T) {
 		sweeps := testenv.Call[api.List[api.Job]](w.Unstale, "GET /v1/jobs?kind=sweep", "").Items
 		return equal("a sweep names the replica", true, len(sweeps) == 1 && strings.Contains(sweeps[0].Error, replica.Address()))
 	})
-	require.Contains(t, strings.Join(w.Status().Problems, "\n"), "a replica was too far behind")
+	w.awaitProblem("a replica was too far behind")
 	w.Sync()
 
 	replica.Start()

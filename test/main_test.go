@@ -57,6 +57,9 @@ type world struct {
 	// sections are those of the config, as YAML, by name.
 	sections      map[string]string
 	secondDeletes int // that have been waited for
+	// fallbackAfter is long on the shared Temporal. Other tests can keep that busy for over a second,
+	// and the fallback would then delete keys and start workflows that this test does not expect.
+	fallbackAfter string
 }
 
 // An option changes a world before anything is made in it.
@@ -89,7 +92,7 @@ func sharedState(w *world) {
 // prepare makes a world, and does not start unstale.
 func prepare(t *testing.T, schema, models string, options ...option) *world {
 	t.Helper()
-	w := &world{t: t, name: fmt.Sprint("db", databases.Add(1)), sections: map[string]string{"proof": "{keys: 0}"}}
+	w := &world{t: t, name: fmt.Sprint("db", databases.Add(1)), sections: map[string]string{"proof": "{keys: 0}"}, fallbackAfter: "1s"}
 	for _, option := range options {
 		option(w)
 	}
@@ -97,7 +100,7 @@ func prepare(t *testing.T, schema, models string, options ...option) *world {
 		w.mysql = sharedMySQL()
 	}
 	if w.temporal == nil {
-		w.temporal = sharedTemporal()
+		w.temporal, w.fallbackAfter = sharedTemporal(), "1h"
 	}
 	if w.server == nil {
 		w.server = testenv.StartRedis(t)
@@ -122,7 +125,7 @@ func (w *world) config() string {
 	sections := map[string]string{
 		"mysql":    fmt.Sprintf("{url: %q}", w.mysql.URL(w.name)),
 		"redis":    fmt.Sprintf("{url: %q}", w.server.URL()),
-		"temporal": fmt.Sprintf("{address: %q, ui: %q}", w.temporal.Address(), w.temporal.UI),
+		"temporal": fmt.Sprintf("{address: %q, ui: %q, fallback_after: %s}", w.temporal.Address(), w.temporal.UI, w.fallbackAfter),
 	}
 	var text strings.Builder
 	for _, name := range []string{"mysql", "redis", "temporal", "state", "sources", "limits", "jobs", "proof", "models"} {
@@ -202,6 +205,14 @@ func (w *world) counter(name string) int {
 	return n
 }
 
+// queriesIn counts the queries on the world's database that are in a state, such as "User sleep".
+// information_schema.processlist would fail whenever another test's statement holds an emoji.
+func (w *world) queriesIn(state string) int {
+	w.t.Helper()
+	const dbColumn, stateColumn = 3, 6
+	return len(slices.DeleteFunc(w.rows("SHOW PROCESSLIST"), func(r []string) bool { return r[dbColumn] != w.name || r[stateColumn] != state }))
+}
+
 // numbers is SQL for a table n(i) of 1 to count.
 func numbers(count int) string {
 	var digits []string
@@ -261,6 +272,25 @@ func equal[T comparable](what string, want, got T) error {
 func (w *world) eventually(try func() error) {
 	w.t.Helper()
 	testenv.Eventually(w.t, try)
+}
+
+// awaitProblem waits until one of the status's problems has this text.
+func (w *world) awaitProblem(text string) {
+	w.t.Helper()
+	w.eventually(func() error {
+		problems := strings.Join(w.Status().Problems, "\n")
+		return equal(fmt.Sprintf("%q among %q", text, problems), true, strings.Contains(problems, text))
+	})
+}
+
+// purgeLog leaves MySQL only the binlog file that it is writing. It keeps a file for as long as the
+// thread of a reader that has gone lingers.
+func (w *world) purgeLog() {
+	w.t.Helper()
+	w.eventually(func() error {
+		w.exec("PURGE BINARY LOGS TO ?", strings.Split(w.mysql.End(w.t), ":")[0])
+		return equal("the count of files", 1, len(w.rows("SHOW BINARY LOGS")))
+	})
 }
 
 // plant writes keys as an application would.

@@ -84,7 +84,7 @@ func TestALookupThatKeepsFailingIsNotReady(t *testing.T) {
 	w.Configure(w.config())
 	w.Start()
 	w.exec("INSERT INTO u VALUES (1, 1)")
-	w.eventually(func() error { return equal("readiness", false, w.Status().Ready) })
+	w.awaitProblem("asking MySQL")
 	for range 10 { // MySQL answers other questions all the while
 		time.Sleep(150 * time.Millisecond)
 		require.False(t, w.Status().Ready)

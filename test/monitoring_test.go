@@ -43,8 +43,7 @@ func TestTheMetricsThatAreNamedExistAndHealthyTrafficLogsNothing(t *testing.T) {
 	require.EqualValues(t, 2, w.Status().Transactions)
 	after, err := os.ReadFile(w.Log)
 	require.NoError(t, err)
-	stalls := regexp.MustCompile(`.*msg="Temporal is .*\n`) // which a busy machine can cause
-	require.Empty(t, stalls.ReplaceAllString(string(after[len(before):]), ""))
+	require.Empty(t, string(after[len(before):]))
 
 	scraped := testenv.Call[string](w.Unstale, "GET /metrics", "")
 	for _, file := range []string{"deploy/alerts.yaml", "deploy/dashboard.json"} {

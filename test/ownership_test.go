@@ -3,10 +3,10 @@ package test
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -43,12 +43,14 @@ func (w *world) sweepsEnd(statements string) {
 	w.awaitSweeps()
 }
 
+var onlyDoubts = regexp.MustCompile(`"still waiting for: (\d+ keys? in doubt, which [^;"]+(; )?)+"`)
+
 // awaitSweeps waits until nothing keeps a sync from answering but keys in doubt.
 func (w *world) awaitSweeps() {
 	w.t.Helper()
 	w.eventually(func() error {
 		err := w.Try("POST /v1/sync?timeout=500ms", "", nil)
-		if err != nil && strings.Contains(err.Error(), "in doubt, which") {
+		if err != nil && onlyDoubts.MatchString(err.Error()) {
 			return nil
 		}
 		return err
@@ -106,8 +108,8 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 			w.Stop()
 			w.Start()
 			w.awaitSweeps()
-			require.Contains(t, w.refused(http.StatusGatewayTimeout, "POST /v1/sync?timeout=2s", ""), "in doubt")
-			testenv.Call[api.Synced](w.Unstale, "POST /v1/sync?model=witness", "")
+			w.awaitBlocked("in doubt")
+			w.SyncModel("witness")
 			w.eventually(func() error {
 				return equal("freshness is published for witness and user", "[true false]",
 					fmt.Sprint([]bool{w.redis.HExists(ctx, "unstale:fresh", "witness").Val(), w.redis.HExists(ctx, "unstale:fresh", "user").Val()}))

@@ -223,10 +223,7 @@ func (s *sharedRedis) events() map[string]func() {
 		"unstale is killed, and the log purged": func() {
 			s.Kill()
 			s.exec(s.change() + "; FLUSH BINARY LOGS")
-			s.eventually(func() error { // MySQL keeps a file for as long as anything may read it
-				s.exec("PURGE BINARY LOGS TO ?", strings.Split(s.mysql.End(s.t), ":")[0])
-				return equal("the count of files", 1, len(s.rows("SHOW BINARY LOGS")))
-			})
+			s.purgeLog()
 			s.Start()
 		},
 		"MySQL crashes": func() {
@@ -244,7 +241,7 @@ func (s *sharedRedis) events() map[string]func() {
 		"Temporal is frozen during a TRUNCATE": func() {
 			s.temporal.Signal(syscall.SIGSTOP)
 			s.exec(s.change() + "; TRUNCATE t")
-			s.eventually(func() error { return equal("the fallback runs", true, s.Status().Fallback) })
+			s.awaitFallback(true)
 			s.exec("REPLACE INTO t VALUES ('ann', 'ann', 0)")
 			s.plant(s.models[0].key("ann", "ann"))
 			s.exec("DELETE FROM t")

@@ -118,9 +118,7 @@ func TestASlowQueryHoldsUpDDLNoLongerThanItsTimeout(t *testing.T) {
 	w.Configure(w.config())
 	w.Start()
 	w.exec("INSERT INTO t VALUES (1, 3600)")
-	w.eventually(func() error {
-		return equal("the query runs", true, len(w.rows("SELECT id FROM information_schema.processlist WHERE db = ? AND state = 'User sleep'", w.name)) > 0)
-	})
+	w.eventually(func() error { return equal("the query runs", true, w.queriesIn("User sleep") > 0) })
 	w.Signal(syscall.SIGSTOP) // so that MySQL alone must end it
 	defer w.Signal(syscall.SIGCONT)
 	w.session("SET lock_wait_timeout = 60; ALTER TABLE t ADD note INT")
@@ -144,9 +142,7 @@ func TestNothingIsLoggedOnAServerThatHasBecomeReadOnly(t *testing.T) {
 		_, err := w.db.Exec("UPDATE t SET v = 1")
 		committed <- err
 	}()
-	w.eventually(func() error {
-		return equal("the status names the cause", true, strings.Contains(strings.Join(w.Status().Problems, "\n"), "read-only"))
-	})
+	w.awaitProblem("read-only")
 	if testenv.MariaDB() {
 		w.exec("SET GLOBAL rpl_semi_sync_master_enabled = 0")
 	}

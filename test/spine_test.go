@@ -75,10 +75,8 @@ func TestAFirstRunFlushesNothing(t *testing.T) {
 
 const applies = "WorkflowType = 'ApplyChanges'"
 
-// The tests that count workflows run alone: a Temporal that is slow to start one sets off the
-// fallback, which adds another.
-
 func TestSpacedCommitsEachGetAWorkflow(t *testing.T) {
+	t.Parallel()
 	w := start(t, plainTable, plainModel)
 	for i := range 10 {
 		w.exec("INSERT INTO t VALUES (?, 1)", i)
@@ -92,12 +90,13 @@ func TestSpacedCommitsEachGetAWorkflow(t *testing.T) {
 }
 
 func TestTheBudgetGroupsCommitsAndUnlimitedDoesNot(t *testing.T) {
+	t.Parallel()
 	const commits, started = 40, `unstale_workflows_total{workflow="ApplyChanges"}`
 	for budget, check := range map[string]func(require.TestingT, float64){
 		"1":         func(t require.TestingT, n float64) { require.Less(t, n, commits/2.0) },
 		"unlimited": func(t require.TestingT, n float64) { require.EqualValues(t, commits, n) },
 	} {
-		w := start(t, plainTable, plainModel, section("temporal", fmt.Sprintf("{address: %q, workflows_per_second: %s}", sharedTemporal().Address(), budget)))
+		w := start(t, plainTable, plainModel, section("temporal", fmt.Sprintf("{address: %q, workflows_per_second: %s, fallback_after: 1h}", sharedTemporal().Address(), budget)))
 		for i := range commits {
 			w.exec("REPLACE INTO t VALUES (?, ?)", i%7, i)
 		}
@@ -171,13 +170,10 @@ func (w *world) gate() (awaitWaiter, open func()) {
 	holder := w.mysql.Open(w.t, w.name)
 	holder.SetMaxOpenConns(1)
 	testenv.Exec(w.t, holder, "DO GET_LOCK(?, 60)", w.name)
-	return func() {
-			w.eventually(func() error {
-				return equal("the number of waiting queries", 1, len(w.rows("SELECT id FROM information_schema.processlist WHERE db = ? AND state = 'User lock'", w.name)))
-			})
-		}, func() {
-			require.NoError(w.t, holder.Close())
-		}
+	awaitWaiter = func() {
+		w.eventually(func() error { return equal("the number of waiting queries", 1, w.queriesIn("User lock")) })
+	}
+	return awaitWaiter, func() { require.NoError(w.t, holder.Close()) }
 }
 
 // gatedModel's query reads the row and then, if v is 1, waits at the gate.
@@ -259,6 +255,7 @@ func TestAPermanentFaultIsNarrowedToItsKeys(t *testing.T) {
 }
 
 func TestAHugeTransactionIsSplit(t *testing.T) {
+	t.Parallel()
 	const rows = 80_000
 	w := start(t, plainTable+"; INSERT INTO t SELECT i, 0 FROM "+numbers(rows), plainModel, section("jobs", "{rate_limit: 1000000}"))
 	w.Job("/v1/backfills", `{"model":"t"}`)
@@ -287,8 +284,8 @@ func TestTheAPIWantsItsToken(t *testing.T) {
 
 	w.commit("INSERT INTO t VALUES (1, 1)")
 	w.eventually(func() error { return equal("freshness known", true, w.Status().LagSeconds != nil) })
+	w.requireHealthy()
 	status := w.Status()
-	require.True(t, status.Healthy, status.Problems)
 	require.NotEmpty(t, status.Position.File)
 	require.Equal(t, w.mysql.GTIDs, status.Position.GTIDs != "")
 }

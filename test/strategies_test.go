@@ -220,9 +220,9 @@ func TestAnAggregateCollapsesChangesAndHoldsUpNoOtherModel(t *testing.T) {
 	for i := 1; i <= 1000; i++ {
 		w.exec("INSERT INTO t VALUES (?, 1)", i)
 	}
-	testenv.Call[string](w.Unstale, "POST /v1/sync?model=t", "")
+	w.SyncModel("t")
 	w.requireData("t:1000", row(1000, 1))
-	require.Contains(t, w.refused(504, "POST /v1/sync?timeout=300ms", ""), "the next recompute of sum")
+	w.awaitBlocked("the next recompute of sum")
 	require.EqualValues(t, 1, w.Metric(`unstale_keys_total{model="sum",outcome="published"}`))
 	w.eventually(func() error {
 		return equal("what is pending", "1 [sum]", func(p models.Pending) string { return fmt.Sprint(p.Keys, " ", p.Sample) }(
@@ -296,5 +296,5 @@ func TestALookupThatFansOutBecomesASweep(t *testing.T) {
 	require.Zero(t, w.Metric("unstale_sweeps_total"))
 	w.commit("UPDATE maker SET name = 'b'")
 	w.requireData("view:10", `{"name":"b"}`)
-	w.eventually(func() error { return equal("the count of sweeps", 1.0, w.Metric("unstale_sweeps_total")) })
+	require.EqualValues(t, 1, w.Metric("unstale_sweeps_total"))
 }

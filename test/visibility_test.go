@@ -97,7 +97,7 @@ func TestARefillFromADelayedReplicaIsDeletedAgain(t *testing.T) {
 
 func TestTheSecondDeleteSurvivesAKill(t *testing.T) {
 	t.Parallel()
-	w := start(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 4s}}`)
+	w := start(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 15s}}`)
 	w.commit("INSERT INTO t VALUES (1, 1)")
 	w.awaitWorkflows("WorkflowType = 'SecondDelete'", 1)
 	w.Kill()

@@ -98,25 +98,35 @@ func (c *Child) Tail() string {
 // Loopback is the address of a port on this machine.
 func Loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
 
-var chosen sync.Map
+// reserved has a UDP socket for each TCP port that Port has found. While a server is not listening,
+// that is what keeps its port from being found again, by this process or another.
+var reserved sync.Map
 
 // Port checks that a port on loopback is free or, given zero, finds one. It looks below the range
 // that the kernel gives to outgoing connections, so that a server can restart on its port.
 func Port(port int) (int, error) {
-	for tries := 0; ; tries++ {
-		candidate := port
-		if port == 0 {
-			candidate = 12000 + rand.IntN(20000)
-			if _, taken := chosen.LoadOrStore(candidate, true); taken {
-				continue
-			}
+	if port != 0 {
+		return port, checkFree(port)
+	}
+	var err error
+	for range 100 {
+		port = 12000 + rand.IntN(20000)
+		var reservation net.PacketConn
+		if reservation, err = net.ListenPacket("udp", Loopback(port)); err != nil {
+			continue
 		}
-		listener, err := net.Listen("tcp", Loopback(candidate))
-		if err == nil {
-			return candidate, listener.Close()
-		}
-		if port != 0 || tries > 100 {
-			return 0, err
+		reserved.Store(port, reservation)
+		if err = checkFree(port); err == nil {
+			return port, nil
 		}
 	}
+	return 0, err
+}
+
+func checkFree(port int) error {
+	listener, err := net.Listen("tcp", Loopback(port))
+	if err != nil {
+		return err
+	}
+	return listener.Close()
 }
