@@ -55,7 +55,14 @@ func (a *airspace) enter(ctx context.Context, l *ledger, dirty *models.Dirty, h 
 	})
 	taken, waiting := a.takeHeld(*dirty, own)
 	keys := dirty.Len()
-	l.amend(h, func(h *hold) { h.ticket, h.keys = taken, keys })
+	l.amend(h, func(h *hold) {
+		h.ticket, h.keys = taken, keys
+		for scope := range *dirty {
+			if scope.Model != h.model { // one model's batch has taken another's held keys
+				h.model = ""
+			}
+		}
+	})
 	previous := a.hold
 	if a.hold = nil; len(a.tickets) > 0 {
 		a.hold = l.hold(hold{ticket: waiting, blocks: checkpoint | freshness, keys: len(a.tickets), what: "keys that wait for their last workflow"})
