@@ -1,6 +1,7 @@
 package source_test
 
 import (
+	"database/sql"
 	"fmt"
 	"os"
 	"testing"
@@ -11,23 +12,35 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/testenv"
+	"github.com/unstale/unstale/models"
 )
 
-func TestAQueryThatMySQLCutShortGivesNoResult(t *testing.T) {
+const queryTimeout = 5 * time.Second
+
+// compile starts a MySQL with a schema, and compiles one model on it.
+func compile(t *testing.T, schema, model string) (*sql.DB, *source.Source, *models.Model) {
+	t.Helper()
 	server := testenv.StartMySQL(t, testenv.UsualGTIDs())
-	testenv.Exec(t, server.Database(t, "shop"), "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0)")
-	c, problems := config.Parse("unstale.yaml", fmt.Appendf(nil, `{mysql: {url: %q, query_timeout: 1s}, redis: {url: "redis://127.0.0.1"},
-  models: {t: {table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}}}`, server.URL("shop")), os.LookupEnv)
+	db := server.Database(t, "shop")
+	testenv.Exec(t, db, schema)
+	c, problems := config.Parse("unstale.yaml", fmt.Appendf(nil, `{mysql: {url: %q, query_timeout: %s}, redis: {url: "redis://127.0.0.1"}, models: {t: %s}}`,
+		server.URL("shop"), queryTimeout, model), os.LookupEnv)
 	require.Empty(t, problems)
 	src, err := source.Open(t.Context(), c.MySQL, c.Limits)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = src.Close() })
 	catalog := src.Compile(t.Context(), c.Models, &problems)
 	require.Empty(t, problems)
-	testenv.Exec(t, server.Root, "UPDATE shop.t SET v = 5")
+	return db, src, catalog[0]
+}
 
-	keys, _ := source.Parse(catalog[0], []string{"t:1"})
-	err = src.LoadQuery(testenv.LateTimer(t.Context(), time.Now().Add(time.Second)), catalog[0], keys[0], func(int, []byte, []byte) error { return nil })
+func TestAQueryThatMySQLCutShortGivesNoResult(t *testing.T) {
+	db, src, m := compile(t, "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0)",
+		`{table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}`)
+	testenv.Exec(t, db, "UPDATE t SET v = 60")
+
+	keys, _ := source.Parse(m, []string{"t:1"})
+	err := src.LoadQuery(testenv.LateTimer(t.Context(), time.Now().Add(queryTimeout)), m, keys[0], func(int, []byte, []byte) error { return nil })
 	require.Error(t, err, "the key would become a tombstone")
 	require.False(t, source.Permanent(err))
 }

@@ -21,6 +21,9 @@ type Walk struct {
 	// byRow goes by the primary key where no index has the key's columns, so that no page sorts the
 	// whole table. A key then comes once for each of its rows.
 	byRow bool
+	// by is the template that Order refers to, if not the key's. It stays for the whole of a table,
+	// whatever indexes that gains.
+	by *models.Template
 }
 
 // Next returns up to limit more keys in the order of their columns, and moves on. It takes no
@@ -44,14 +47,14 @@ func (s *Source) Next(ctx context.Context, m *models.Model, w *Walk, limit int) 
 		return nil, err
 	}
 	t := m.Keys[w.Template]
-	by := t
-	if w.byRow && !findable(table, t) {
-		by = cmp.Or(primaryTemplate(table), t)
-	}
 	if w.Table != table.String() {
-		*w = Walk{Template: w.Template, Table: table.String(), Order: indexOrder(table, by), byRow: w.byRow}
+		*w = Walk{Template: w.Template, Table: table.String(), byRow: w.byRow}
+		if w.byRow && !findable(table, t) {
+			w.by = primaryTemplate(table)
+		}
+		w.Order = indexOrder(table, cmp.Or(w.by, t))
 	}
-	query, args := w.query(m, table, by, t)
+	query, args := w.query(m, table, t)
 	var keys []string
 	var key []byte
 	after := make([][]byte, len(w.Order))
@@ -114,8 +117,9 @@ func indexOrder(table *models.Table, t *models.Template) []int {
 	return order
 }
 
-// query selects the next values of t, in the order of the columns of by.
-func (w *Walk) query(m *models.Model, table *models.Table, by, t *models.Template) (string, []any) {
+// query selects the next values of t.
+func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (string, []any) {
+	by := cmp.Or(w.by, t)
 	expressions := keyExpressions(by)
 	var sel selection
 	var order, beyond []string
