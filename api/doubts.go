@@ -3,6 +3,8 @@ package api
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
@@ -41,6 +43,8 @@ func (s *Server) doubtRoutes(r routes) {
 				return models.Settled{}, invalid(`give "keys" or "patterns", or else "all":true`)
 			}
 			switch _, sweeping := s.Store.Board().Sweep(m.Name); {
+			case verb == "reopen" && in.Body.All && m.OwnsAll():
+				return models.Settled{}, jobs.Conflict(m.Path("owns") + " is all, so every reopened key would be deleted; name the keys, which unstale doubts " + m.Name + " --kept lists")
 			case sweeping && verb == "reopen":
 				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " is replacing the list; wait for its end")
 			case sweeping && in.Body.All:
@@ -57,11 +61,18 @@ func (s *Server) doubtRoutes(r routes) {
 func (s *Server) listDoubts(ctx context.Context, in *struct {
 	Model  string `path:"model"`
 	Cursor uint64 `query:"cursor" doc:"The next of the page before"`
+	Kept   bool   `query:"kept" doc:"List those that were kept as the application's instead, on one page"`
 }) (List[Doubt], error) {
 	list := List[Doubt]{Items: []Doubt{}}
 	m, err := s.model(in.Model)
 	if err != nil {
 		return list, err
+	}
+	if in.Kept {
+		for _, key := range slices.Sorted(maps.Keys(s.Store.Board().Kept[m.Name])) {
+			list.Items = append(list.Items, Doubt{key})
+		}
+		return list, nil
 	}
 	page, err := s.Store.NextDoubts(ctx, m.Name, in.Cursor)
 	if err != nil || page.ID == 0 {

@@ -3,6 +3,7 @@ package test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -143,6 +144,9 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 			w.reconfigure("models", `{user: {table: users, key: "user:{name}", strategy: invalidate, owns: all}}`)
 			w.plant("user:ann", "user:bob")
 			w.commit("TRUNCATE users")
+			require.Contains(t, w.refused(http.StatusConflict, "POST /v1/models/user/doubts/reopen", `{"all":true}`), "would be deleted")
+			output, _ = w.cli("doubts", "user", "--kept")
+			require.Equal(t, "user:next_id\nuser:online\n", output)
 			require.Equal(t, theirs[:2], w.present(append(theirs, "user:ann", "user:bob")...))
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
@@ -36,18 +37,22 @@ func (s *session) listDoubts(use, short string) *cobra.Command {
 		return nil
 	}
 	var cursor string
+	var kept bool
 	cmd := s.onModel(use, short, oneModel, func(ctx context.Context, args []string) error {
-		return run(ctx, s, get(doubtsPath(args[0]), "cursor", cursor), func(page api.List[api.Doubt]) {
+		return run(ctx, s, get(doubtsPath(args[0]), "cursor", cursor, "kept", strconv.FormatBool(kept)), func(page api.List[api.Doubt]) {
 			for _, doubt := range page.Items {
 				s.printf("%s\n", cell(doubt.Key))
 			}
-			if len(page.Items) == 0 {
+			if len(page.Items) == 0 && kept {
+				_, _ = fmt.Fprintln(s.err, "No key has been kept.")
+			} else if len(page.Items) == 0 {
 				_, _ = fmt.Fprintln(s.err, "No sweep has left a key in doubt.")
 			}
 			s.printNext(page.Next)
 		})
 	})
 	cmd.Flags().StringVar(&cursor, "cursor", "", "go on from the page before")
+	cmd.Flags().BoolVar(&kept, "kept", false, "list the keys that were kept instead")
 	return cmd
 }
 
