@@ -3,37 +3,40 @@ package starter
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
-	"go.temporal.io/sdk/client"
-
 	"github.com/unstale/unstale/internal/binlog"
+	"github.com/unstale/unstale/models"
 )
 
-// outageInterval is how often Temporal's workflows are checked for an outage.
-const outageInterval = 250 * time.Millisecond
+const (
+	// fallbackRate is the fallback's batches a second.
+	fallbackRate = 50
+	// sweepWait is how many times FallbackAfter a sweep waits for Temporal before all its model's keys
+	// are deleted. Most of them may be right, so a short outage is not worth that.
+	sweepWait = 10
+)
 
 // watchTemporal runs the delete-only fallback from FallbackAfter into an outage until workflows
 // finish again. The fallback reads the log on a connection of its own, because the main reader soon
 // stops for lack of room; it moves no checkpoint, so the workflows still run afterwards.
 func (s *starter) watchTemporal(ctx context.Context) {
+	watch := temporalWatch{starter: s, healthyAt: time.Now()}
 	for sleep(ctx, outageInterval) == nil {
-		if !s.temporalIsOut(ctx) {
+		if !watch.isOut(ctx) {
 			continue
 		}
-		began := time.Now()
 		s.Log.Warn("Temporal is not running workflows; deleting dirty keys until it does")
 		s.fallback.Store(true)
 		deleting, stop := context.WithCancel(ctx)
 		var done sync.WaitGroup
 		o := s.beginOutage()
 		done.Go(func() { s.deleteOnly(deleting, o) })
-		for sleep(ctx, 20*time.Millisecond) == nil {
-			if t := s.launcher.traffic(); t.finished.After(began) && t.unstarted < s.FallbackAfter || t.running == 0 && !s.temporalIsOut(ctx) {
-				s.Log.Info("Temporal is running workflows again")
-				break
-			}
+		if watch.awaitReturn(ctx) == nil {
+			s.Log.Info("Temporal is running workflows again")
 		}
 		stop()
 		done.Wait()
@@ -42,19 +45,9 @@ func (s *starter) watchTemporal(ctx context.Context) {
 	}
 }
 
-func (s *starter) temporalIsOut(ctx context.Context) bool {
-	t := s.launcher.traffic()
-	if t.unstarted >= s.FallbackAfter {
-		return true
-	}
-	// Workflows that have started and do not finish may only be slow, or waiting for Redis.
-	if t.stalled < s.FallbackAfter && (t.running > 0 || s.ledger.oldest(needsWorkflow) == none) {
-		return false
-	}
-	probing, cancel := context.WithTimeout(ctx, s.FallbackAfter)
-	defer cancel()
-	_, err := s.Temporal.CheckHealth(probing, &client.CheckHealthRequest{})
-	return err != nil && ctx.Err() == nil
+// dueSweeps lists the sweeps that the config's models need now.
+func (s *starter) dueSweeps() []models.Sweep {
+	return slices.DeleteFunc(slices.Clone(s.Store.Board().Sweeps), func(sweep models.Sweep) bool { return sweep.Late || sweep.Retired != nil })
 }
 
 // deleteOnly deletes the keys of every change from each model's oldest unfinished one on.
@@ -81,26 +74,55 @@ func (s *starter) deleteOnly(ctx context.Context, o *outage) {
 	}
 	flights.Go(func() { deletes.dispatch(ctx) })
 	flights.Go(func() { s.deleteQueued(ctx, o, deletes) })
+	flights.Go(func() { s.deleteUnswept(ctx, deletes) })
+	if s.Sources.Binlog {
+		s.deleteLogged(ctx, o, deletes)
+	}
+}
+
+// deleteLogged feeds the fallback with the binlog.
+func (s *starter) deleteLogged(ctx context.Context, o *outage, deletes *queue) {
 	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: s.policy}
-	from, jumped := o.hold.from, false
-	for s.Sources.Binlog && ctx.Err() == nil {
+	since, from := maps.Clone(o.since), o.hold.from
+	for ctx.Err() == nil {
 		err := reader.Read(ctx, from.Position(), func(tx *binlog.Transaction) error {
 			from = tx.End
-			if !jumped { // after a reset, positions cannot be compared with the earlier ones
-				o.dropFinishedHits(tx)
-			}
+			since.dropFinishedHits(tx)
 			_, err := deletes.addLogged(ctx, tx)
 			return err
 		})
 		if errors.Is(err, binlog.ErrLost) || from.Place().Server != s.Source.Server().Identity {
-			from, jumped = s.queue.place().end, true
+			// The changes of the models that were furthest behind cannot be read. The others' may be.
+			s.deleteModels(ctx, deletes, since.removeOldest())
+			from = s.queue.place().end
+			if len(since) > 0 {
+				from = since.oldest().from
+			}
 		}
 		_ = sleep(ctx, 200*time.Millisecond)
 	}
 }
 
-// fallbackRate is the fallback's batches a second.
-const fallbackRate = 50
+// deleteUnswept feeds the fallback with the models whose sweeps are waiting for Temporal.
+func (s *starter) deleteUnswept(ctx context.Context, deletes *queue) {
+	deleted := map[string]string{} // by model, the token of the sweep's latest cause
+	for sleep(ctx, sweepWait*s.FallbackAfter) == nil {
+		for _, sweep := range s.dueSweeps() {
+			if deleted[sweep.Model] != sweep.Token {
+				deleted[sweep.Model] = sweep.Token
+				s.deleteModels(ctx, deletes, []string{sweep.Model})
+			}
+		}
+	}
+}
+
+// deleteModels has the fallback delete all the keys of some models.
+func (s *starter) deleteModels(ctx context.Context, deletes *queue, names []string) {
+	named := func(m *models.Model, _ models.TableName) bool { return slices.Contains(names, m.Name) }
+	dirty := models.Dirty{}
+	dirty.Add(s.Catalog.Sweeps(named, "Temporal is out", s.policy)...)
+	_, _ = deletes.addCommitted(ctx, dirty, models.Origin{}) // it fails only when the fallback ends
+}
 
 // deleteQueued feeds the fallback with the store's queue, which keeps its rows until the
 // workflows of every model are done.
@@ -111,7 +133,7 @@ func (s *starter) deleteQueued(ctx context.Context, o *outage, deletes *queue) {
 		for _, row := range rows {
 			dirty := s.resumed(row.Batch, s.Store.Board().Switches)
 			if number, taken := batches[row.ID]; taken {
-				o.dropFinishedKeys(dirty, number)
+				o.since.dropFinishedKeys(dirty, number)
 			}
 			if _, err := deletes.addCommitted(ctx, dirty, row.Batch.Origin); err != nil {
 				return

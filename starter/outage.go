@@ -14,10 +14,8 @@ import (
 // which of those keys must be filled again afterwards.
 type outage struct {
 	// hold is as old as the oldest change that needed a workflow when the outage began.
-	hold *hold
-	// since is the same for each model. An aggregate or a rate limit can leave one model far behind,
-	// and the other models' keys from that time are right.
-	since map[string]ticket
+	hold  *hold
+	since unfinished
 
 	mu sync.Mutex
 	// refill is keys that were deleted, perhaps just after their workflow had filled them. That can
@@ -39,28 +37,12 @@ func (s *starter) beginOutage() *outage {
 	at := s.queue.place()
 	holds := s.ledger.snapshot()
 	read := ticket{at.number + 1, at.end}
-	o := &outage{since: map[string]ticket{}, refill: models.Dirty{}}
+	o := &outage{since: unfinished{}, refill: models.Dirty{}}
 	for _, m := range s.Catalog {
 		o.since[m.Name] = oldest(holds, needsWorkflowFor(m.Name)).older(read)
 	}
-	first := oldest(holds, needsWorkflow).older(read)
-	o.hold = s.ledger.hold(hold{ticket: first, blocks: freshness, what: "Temporal to run workflows"})
+	o.hold = s.ledger.hold(hold{ticket: o.since.oldest(), blocks: freshness, what: "Temporal to run workflows"})
 	return o
-}
-
-// dropFinishedHits takes out of a transaction the models whose workflows had finished it.
-func (o *outage) dropFinishedHits(tx *binlog.Transaction) {
-	end := tx.End.Place()
-	tx.Hits = slices.DeleteFunc(tx.Hits, func(hit models.Hit) bool {
-		since := o.since[hit.Scope.Model].from.Place()
-		order := end.Compare(since) // the End of a partial transaction lies before it
-		return end.Server == since.Server && (order < 0 || order == 0 && !tx.Partial)
-	})
-}
-
-// dropFinishedKeys is dropFinishedHits, for keys that went into the batch with that number.
-func (o *outage) dropFinishedKeys(dirty models.Dirty, number uint64) {
-	maps.DeleteFunc(dirty, func(scope models.Scope, _ models.KeySet) bool { return number < o.since[scope.Model].number })
 }
 
 func (s *starter) noteDeleted(o *outage, dirty models.Dirty) {
@@ -95,4 +77,43 @@ func (s *starter) endOutage(ctx context.Context, o *outage) {
 			s.ledger.release(h)
 		})
 	}
+}
+
+// unfinished has, for each model, the ticket of its oldest change that still needs a workflow. An
+// aggregate or a rate limit can leave one model far behind, and the others' keys from then are right.
+type unfinished map[string]ticket
+
+func (u unfinished) oldest() ticket {
+	t := none
+	for _, since := range u {
+		t = t.older(since)
+	}
+	return t
+}
+
+// removeOldest removes the models that are furthest behind, and returns their names.
+func (u unfinished) removeOldest() (names []string) {
+	first := u.oldest()
+	for name, since := range u {
+		if since.number == first.number {
+			names = append(names, name)
+			delete(u, name)
+		}
+	}
+	return names
+}
+
+// dropFinishedHits takes out of a transaction the models whose workflows had finished it.
+func (u unfinished) dropFinishedHits(tx *binlog.Transaction) {
+	end := tx.End.Place()
+	tx.Hits = slices.DeleteFunc(tx.Hits, func(hit models.Hit) bool {
+		since := u[hit.Scope.Model].from.Place()
+		order := end.Compare(since) // a partial transaction's End is where it began
+		return end.Server == since.Server && (order < 0 || order == 0 && !tx.Partial)
+	})
+}
+
+// dropFinishedKeys is dropFinishedHits, for keys that went into the batch with that number.
+func (u unfinished) dropFinishedKeys(dirty models.Dirty, number uint64) {
+	maps.DeleteFunc(dirty, func(scope models.Scope, _ models.KeySet) bool { return number < u[scope.Model].number })
 }

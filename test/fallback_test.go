@@ -6,8 +6,11 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/internal/testenv"
 )
 
 func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
@@ -88,8 +91,7 @@ func TestAModelThatLagsByDesignDoesNotWidenAnOutageOfTemporal(t *testing.T) {
 				w.SyncModel("app")
 			}
 			insert(1)
-			w.SyncModel("t")
-			w.eventually(func() error { return equal("the count of recomputes", 1.0, w.Metric(`unstale_keys_total{model="sum"`)) })
+			w.awaitRecompute()
 			insert(2) // sum waits an hour for this one, and the others do not
 			syncOthers()
 			w.awaitFallback(false)
@@ -113,4 +115,59 @@ func TestAModelThatLagsByDesignDoesNotWidenAnOutageOfTemporal(t *testing.T) {
 			w.awaitBlocked("the next recompute of sum")
 		})
 	}
+}
+
+// startLagging starts a world in which sum waits an hour for a change that t has applied.
+func startLagging(t *testing.T, options ...option) *world {
+	t.Helper()
+	w := start(t, plainTable+"; INSERT INTO t VALUES (1, 1)", `
+  t: {table: t, key: "t:{id}", strategy: upsert}
+  sum: {table: t, key: sum, strategy: rebuild, min_interval: 1h, query: SELECT SUM(v) AS v FROM t}`, append(options, ownTemporal)...)
+	w.exec("INSERT INTO t VALUES (2, 1)")
+	w.awaitRecompute()
+	w.exec("INSERT INTO t VALUES (3, 1)")
+	w.SyncModel("t")
+	return w
+}
+
+func (w *world) awaitRecompute() {
+	w.t.Helper()
+	w.eventually(func() error { return equal("the count of recomputes", 1.0, w.Metric(`unstale_keys_total{model="sum"`)) })
+}
+
+func TestTheFallbackGoesOnWhenALaggingModelsLogIsPurged(t *testing.T) {
+	t.Parallel()
+	w := startLagging(t, ownMySQL(testenv.UsualGTIDs()))
+	w.exec("FLUSH BINARY LOGS")
+	w.SyncModel("t")
+	w.purgeLog()
+	w.temporal.Signal(syscall.SIGSTOP)
+	w.exec("UPDATE t SET v = 2 WHERE id = 2")
+	w.awaitData("t:2", absent)
+	w.awaitData("sum", absent)
+	w.temporal.Signal(syscall.SIGCONT)
+	w.SyncModel("t")
+	w.requireData("t:2", row(2, 2))
+	w.requireData("t:3", row(3, 1))
+}
+
+func TestTheFallbackWaitsAsLongAsItIsTold(t *testing.T) {
+	t.Parallel()
+	w := startLagging(t, func(w *world) { w.fallbackAfter = "1h" })
+	w.temporal.Kill()
+	time.Sleep(2 * time.Second) // several checks of Temporal fail
+	require.False(t, w.Status().Fallback)
+	w.requireData("sum", `{"v":"2"}`)
+}
+
+func TestTheFallbackDeletesAModelWhoseSweepCannotRun(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel, ownTemporal)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	w.temporal.Signal(syscall.SIGSTOP)
+	w.exec("TRUNCATE t")
+	w.awaitData("t:1", absent)
+	w.temporal.Signal(syscall.SIGCONT)
+	w.Sync()
+	w.awaitFallback(false)
 }

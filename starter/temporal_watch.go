@@ -1,0 +1,60 @@
+package starter
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/sdk/client"
+)
+
+// outageInterval is how often Temporal is checked for an outage.
+const outageInterval = 250 * time.Millisecond
+
+// A temporalWatch tells when an outage of Temporal begins and ends.
+type temporalWatch struct {
+	*starter
+	// healthyAt is when Temporal last answered, or there was no reason to ask it.
+	healthyAt time.Time
+}
+
+// isOut reports whether Temporal has taken no workflow, or answered no health check, for FallbackAfter.
+func (w *temporalWatch) isOut(ctx context.Context) bool {
+	t := w.launcher.traffic()
+	if t.unstarted >= w.FallbackAfter {
+		return true
+	}
+	// Work that does not finish may only be slow, or waiting for Redis, so Temporal itself is asked.
+	suspect := t.stalled >= outageInterval
+	if t.running == 0 {
+		suspect = w.ledger.oldest(needsWorkflow) != none || len(w.dueSweeps()) > 0
+	}
+	if !suspect || w.answers(ctx) {
+		w.healthyAt = time.Now()
+		return false
+	}
+	return ctx.Err() == nil && time.Since(w.healthyAt) >= w.FallbackAfter
+}
+
+func (w *temporalWatch) answers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, w.FallbackAfter)
+	defer cancel()
+	_, err := w.Temporal.CheckHealth(ctx, &client.CheckHealthRequest{})
+	return err == nil
+}
+
+// awaitReturn waits until a workflow has finished or, if none is running, until Temporal answers.
+func (w *temporalWatch) awaitReturn(ctx context.Context) error {
+	for began := time.Now(); ; {
+		if err := sleep(ctx, 20*time.Millisecond); err != nil {
+			return err
+		}
+		t := w.launcher.traffic()
+		if t.finished.After(began) && t.unstarted < w.FallbackAfter {
+			w.healthyAt = t.finished
+			return nil
+		}
+		if t.running == 0 && !w.isOut(ctx) {
+			return ctx.Err()
+		}
+	}
+}
