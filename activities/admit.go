@@ -113,10 +113,7 @@ func (a *Activities) namedByChange(ctx context.Context, keyspaces models.Catalog
 }
 
 // retiredModel returns the keyspace that a sweep is to clear, if the state says so too.
-func (a *Activities) retiredModel(ctx context.Context, task models.Task) (*models.Model, error) {
-	if err := a.Store.Reload(ctx); err != nil {
-		return nil, err
-	}
+func (a *Activities) retiredModel(task models.Task) (*models.Model, error) {
 	for _, sweep := range a.Store.Board().Sweeps {
 		if sweep.Retired != nil && sweep.Model == task.Model && slices.Equal(sweep.Retired.Templates, task.Retired.Templates) {
 			return sweep.Retired.Model(task.Model)

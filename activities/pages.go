@@ -90,7 +90,11 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 	} else if err := json.Unmarshal(run.Cursor, &p.cursor); err != nil {
 		return page, err
 	}
-	if p.model, err = a.modelOf(ctx, p.task); err != nil {
+	// A worker that had not heard of a changed model yet would call keys of the old shape fresh.
+	if err := a.Store.Reload(ctx); err != nil {
+		return page, err
+	}
+	if p.model, err = a.modelOf(p.task); err != nil {
 		return page, err
 	}
 	if err := a.Store.SaveProgress(ctx, run.Job); err != nil {
@@ -129,10 +133,10 @@ func refusal(err error, done models.Progress) error {
 	return err
 }
 
-func (a *Activities) modelOf(ctx context.Context, task models.Task) (*models.Model, error) {
+func (a *Activities) modelOf(task models.Task) (*models.Model, error) {
 	switch _, running := a.Store.Board().Fingerprints[task.Model]; {
 	case task.Retired != nil:
-		return a.retiredModel(ctx, task)
+		return a.retiredModel(task)
 	case task.Model == "":
 		return nil, nil
 	case a.current(task.Model) != nil:

@@ -10,7 +10,7 @@ import (
 // reconcile reports how a page of one model's keys differs from MySQL, and repairs it. An
 // application's key that has no row is not drift, but is deleted: its row may have gone unseen.
 func (a *Activities) reconcile(ctx context.Context, page models.PageWork, progress *models.Progress) error {
-	m, err := a.modelOf(ctx, models.Task{Model: page.Batch.Work[0].Model})
+	m, err := a.modelOf(models.Task{Model: page.Batch.Work[0].Model})
 	if err != nil {
 		return err
 	}
