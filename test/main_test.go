@@ -235,21 +235,28 @@ type entry struct {
 	Data    json.RawMessage
 }
 
-// entry reads a key as any language would.
-func (w *world) entry(key string) (e entry) {
+// data is the entry's data, or absent.
+func (e entry) data() string { return cmp.Or(string(e.Data), absent) }
+
+// decode reads the answer to a GET as any language would.
+func (w *world) decode(get *redis.StringCmd) (e entry) {
 	w.t.Helper()
-	value, err := w.redis.Get(ctx, key).Bytes()
+	value, err := get.Bytes()
 	if !errors.Is(err, redis.Nil) {
 		require.NoError(w.t, err)
-		require.NoError(w.t, json.Unmarshal(value, &e), "%s holds %s", key, value)
+		require.NoError(w.t, json.Unmarshal(value, &e), get)
 	}
 	return e
 }
 
-// data is an entry's data, or absent.
+func (w *world) entry(key string) entry {
+	w.t.Helper()
+	return w.decode(w.redis.Get(ctx, key))
+}
+
 func (w *world) data(key string) string {
 	w.t.Helper()
-	return cmp.Or(string(w.entry(key).Data), absent)
+	return w.entry(key).data()
 }
 
 func (w *world) requireData(key, want string) {

@@ -68,19 +68,19 @@ func TestKeysBehindOnesThatAlwaysTimeOutDoNotStayStale(t *testing.T) {
 	t.Parallel()
 	w := prepare(t, plainTable+"; INSERT INTO t SELECT i, 0 FROM "+numbers(40),
 		`{t: {table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}}`)
-	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 1s}", w.mysql.URL(w.name))
+	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 4s}", w.mysql.URL(w.name))
 	w.Configure(w.config())
 	w.Start()
 	w.commit("INSERT INTO t VALUES (41, 0)")
-	w.exec("UPDATE t SET v = 5")
+	w.exec("UPDATE t SET v = 60")
 	w.eventually(func() error { return equal("the last key's data", "(absent)", w.data("t:41")) })
 }
 
 func TestALookupThatKeepsFailingIsNotReady(t *testing.T) {
 	t.Parallel()
-	w := prepare(t, plainTable+"; CREATE TABLE u LIKE t; INSERT INTO t VALUES (1, 5)",
+	w := prepare(t, plainTable+"; CREATE TABLE u LIKE t; INSERT INTO t VALUES (1, 60)",
 		`{t: {table: t, key: "t:{v}", strategy: invalidate, watch: {table: u, lookup: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}}}`)
-	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 1s}", w.mysql.URL(w.name))
+	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 4s}", w.mysql.URL(w.name))
 	w.Configure(w.config())
 	w.Start()
 	w.exec("INSERT INTO u VALUES (1, 1)")

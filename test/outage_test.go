@@ -89,7 +89,7 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 	require.False(t, status.Healthy)
 	require.Greater(t, *status.LagSeconds, 15.0)
 	require.LessOrEqual(t, status.Backlog.Workflows, 32)
-	require.Positive(t, w.Metric("unstale_retry_alerts_total"))
+	w.eventually(func() error { return equal("an alert is counted", true, w.Metric("unstale_retry_alerts_total") > 0) })
 
 	stop()
 	w.server.Start()
@@ -175,6 +175,7 @@ func TestRedisGoingBackInTimeIsRepaired(t *testing.T) {
 			return func() { cutReplica(w.t, w.server, replica) }, func() {
 				w.server.Kill()
 				w.redis = replica.Client
+				w.eventually(func() error { return sentinel.Client.Do(ctx, "sentinel", "failover", testenv.SentinelMaster).Err() })
 				replica.AwaitInfo(w.t, "replication", "role:master")
 			}
 		},
@@ -243,6 +244,9 @@ func TestAClusterFailoverIsRepaired(t *testing.T) {
 	}
 	w := start(t, plainTable, bothModels, inCluster(cluster))
 	w.rollBackRedis(func() { cutReplica(t, primary, replica) }, func() {
+		for _, node := range cluster.Nodes { // only now, or a busy machine could pass for a dead node
+			require.NoError(t, node.Client.ConfigSet(ctx, "cluster-node-timeout", "2000").Err())
+		}
 		primary.Kill()
 		replica.AwaitInfo(t, "replication", "role:master")
 		w.eventually(func() error {

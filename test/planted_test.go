@@ -168,13 +168,17 @@ func (s *sharedRedis) stale() (keys []string) {
 func (s *sharedRedis) check(after string) {
 	s.awaitSweeps()
 	require.NoError(s.t, s.planted.Check(ctx, false), after)
+	// These are read first: a second delete may yet take a stale key out of Redis, and so off its list.
+	healthy, doubts := s.Status().Healthy, map[string][]string{}
+	for _, m := range s.models {
+		doubts[m.name] = s.doubts(m.name)
+	}
 	for _, key := range s.stale() {
-		status := s.Status()
-		require.False(s.t, status.Healthy, "%q is stale after %s", key, after)
-		require.Contains(s.t, s.doubts(s.cached[key].name), key, after)
+		require.False(s.t, healthy, "%q is stale after %s", key, after)
+		require.Contains(s.t, doubts[s.cached[key].name], key, after)
 	}
 	for _, m := range s.models {
-		ours := slices.DeleteFunc(s.doubts(m.name), s.planted.Has)
+		ours := slices.DeleteFunc(doubts[m.name], s.planted.Has)
 		if body, _ := json.Marshal(models.DoubtSelector{Keys: ours}); len(ours) > 0 {
 			testenv.Call[models.Settled](s.Unstale, "POST /v1/models/"+m.name+"/doubts/delete", string(body))
 		}

@@ -114,7 +114,7 @@ func TestACommitThatEndsItsBinlogFileIsWaitedFor(t *testing.T) {
 func TestASlowQueryHoldsUpDDLNoLongerThanItsTimeout(t *testing.T) {
 	t.Parallel()
 	w := prepare(t, plainTable, `{t: {table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v + SLEEP(v) AS v FROM t WHERE id = :id"}}`)
-	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 1s}", w.mysql.URL(w.name))
+	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 4s}", w.mysql.URL(w.name))
 	w.Configure(w.config())
 	w.Start()
 	w.exec("INSERT INTO t VALUES (1, 3600)")

@@ -62,6 +62,8 @@ func TestSignalsWorkWithoutTheBinlog(t *testing.T) {
 	w.exec("DELETE FROM orders WHERE id = 1")
 	require.Contains(t, w.signal(`{"table":"orders","row":{"ide":1}}`).Notes[0], `did you mean "id"?`)
 	require.Contains(t, w.signal(`{"table":"orders","row":{"id":"x"}}`).Notes[0], "orders.id is not")
+	w.Sync() // their sweeps could delete the next signal's tombstone
+	w.plant("list:9")
 	require.Equal(t, models.Receipt{Accepted: 1, Unkeyed: []string{"list"}}, w.signal(`{"table":"orders","op":"delete","pk":{"id":1}}`))
 	w.Sync()
 	w.requireData("order:1", tombstone)

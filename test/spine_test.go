@@ -261,8 +261,17 @@ func TestAHugeTransactionIsSplit(t *testing.T) {
 	w.Job("/v1/backfills", `{"model":"t"}`)
 	w.commit("UPDATE t SET v = id")
 	require.Greater(t, w.Metric(`unstale_workflows_total`), 1.0)
-	require.EqualValues(t, 2*rows, w.Metric(`unstale_keys_total{model="t",outcome="published"}`))
-	w.requireData("t:79999", row(79999, 79999))
+	// A part counts twice if Temporal times it out and runs it again.
+	require.GreaterOrEqual(t, w.Metric(`unstale_keys_total{model="t",outcome="published"}`), 2.0*rows)
+	keys := make([]string, rows)
+	for i := range keys {
+		keys[i] = fmt.Sprint("t:", i+1)
+	}
+	values, err := w.redis.MGet(ctx, keys...).Result()
+	require.NoError(t, err)
+	for i, value := range values {
+		require.Contains(t, value, row(i+1, i+1))
+	}
 }
 
 func TestTheAPIWantsItsToken(t *testing.T) {

@@ -109,16 +109,20 @@ func (s shop) truth() (want map[string]string, required map[string]bool) {
 
 // cached reads an entry's data, or a collection's members.
 func (w *world) cached(key string) string {
-	var members []string
-	switch w.redis.Type(ctx, key).Val() {
+	w.t.Helper()
+	read := w.redis.TxPipeline() // the key may come or go between two commands
+	kind, text, set, sorted := read.Type(ctx, key), read.Get(ctx, key), read.SMembers(ctx, key), read.ZRangeWithScores(ctx, key, 0, -1)
+	_, _ = read.Exec(ctx) // the commands for the other types fail
+	require.NoError(w.t, kind.Err())
+	members := set.Val()
+	switch kind.Val() {
 	case "set":
-		members = w.redis.SMembers(ctx, key).Val()
 	case "zset":
-		for _, z := range w.redis.ZRangeWithScores(ctx, key, 0, -1).Val() {
+		for _, z := range sorted.Val() {
 			members = append(members, fmt.Sprint(z.Member, "=", z.Score))
 		}
 	default:
-		return w.data(key)
+		return w.decode(text).data()
 	}
 	return strings.Join(slices.Sorted(slices.Values(members)), " ")
 }

@@ -91,14 +91,10 @@ func (r *Redis) AwaitInfo(t T, section, text string) {
 // SentinelMaster is the name under which StartSentinel watches a server.
 const SentinelMaster = "cache"
 
-// StartSentinel starts one Sentinel, which fails primary over after a second of silence. It returns
-// once that knows of a replica.
+// StartSentinel starts one Sentinel, and returns once that knows of a replica of primary.
 func StartSentinel(t T, primary *Redis) *Redis {
 	t.Helper()
-	s := startRedis(t, []string{
-		fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 1", SentinelMaster, primary.Port),
-		"sentinel down-after-milliseconds " + SentinelMaster + " 1000", "sentinel failover-timeout " + SentinelMaster + " 3000",
-	}, "--sentinel")
+	s := startRedis(t, []string{fmt.Sprintf("sentinel monitor %s 127.0.0.1 %d 1", SentinelMaster, primary.Port)}, "--sentinel")
 	s.AwaitInfo(t, "sentinel", "slaves=1")
 	return s
 }
@@ -127,7 +123,7 @@ func StartCluster(t T) *Cluster {
 func (c *Cluster) AddNode(t T) *Redis {
 	t.Helper()
 	bus := FreePort(t)
-	node := StartRedis(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus), "cluster-node-timeout 2000", "cluster-replica-validity-factor 0")
+	node := StartRedis(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus), "cluster-replica-validity-factor 0")
 	Check(t, node.Client.Do(context.Background(), "cluster", "set-config-epoch", len(c.Nodes)+1).Err())
 	for _, other := range c.Nodes {
 		Check(t, other.Client.Do(context.Background(), "cluster", "meet", "127.0.0.1", node.Port, bus).Err())
