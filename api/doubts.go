@@ -43,7 +43,7 @@ func (s *Server) doubtRoutes(r routes) {
 				return models.Settled{}, invalid(`give "keys" or "patterns", or else "all":true`)
 			}
 			switch _, sweeping := s.Store.Board().Sweep(m.Name); {
-			case verb == "reopen" && in.Body.All && m.OwnsAll():
+			case verb == "reopen" && m.OwnsAll() && (in.Body.All || len(in.Body.Patterns) > 0):
 				return models.Settled{}, jobs.Conflict(m.Path("owns") + " is all, so every reopened key would be deleted; name the keys, which unstale doubts " + m.Name + " --kept lists")
 			case sweeping && verb == "reopen":
 				return models.Settled{}, jobs.Conflict("a sweep of " + m.Name + " is replacing the list; wait for its end")

@@ -24,7 +24,7 @@ func (s *session) doubts() *cobra.Command {
 		s.listDoubts("list MODEL", "List the keys that a sweep has left in doubt"),
 		s.settleDoubts("keep", "Kept", "Record that keys in doubt are the application's"),
 		s.settleDoubts("delete", "Deleted", "Delete keys in doubt"),
-		s.settleDoubts("reopen", "Reopened", "Undo keep: put keys in doubt again"),
+		s.settleDoubts("reopen", "Reopened", "Undo keep: put keys in doubt again or, under owns: all, have them deleted"),
 	)
 	return cmd
 }
