@@ -62,11 +62,13 @@ func (r *Report) Oldest() time.Time {
 	return oldest
 }
 
-// Blocked is the error of a sync that stopped at a step before it had found what it must wait for.
-// That step may only be where its time ran out, so all that the reader knows to hold up the model,
+// Blocked is the error of a sync that stopped in some steps before it had found what it must wait
+// for. They may only be where its time ran out, so all that the reader knows to hold up the model,
 // or any model, is named too.
-func (r *Report) Blocked(step, model string) Blocked {
-	blocked := slices.Concat(Blocked{step}, r.Problems, r.Blockers)
+func (r *Report) Blocked(model string, steps ...string) Blocked {
+	problems := strings.Join(r.Problems, "\n")
+	steps = slices.DeleteFunc(steps, func(step string) bool { return strings.Contains(problems, step) })
+	blocked := Blocked(slices.Concat(steps, r.Problems, r.Blockers))
 	for _, name := range slices.Sorted(maps.Keys(r.Behind)) {
 		if model == "" || model == name {
 			blocked = append(blocked, r.Behind[name].Reason)

@@ -93,12 +93,12 @@ func (n *Node) askReader(ctx context.Context, asked *int64, model string) (block
 	if *asked == 0 {
 		number, err := n.Store.AskSync(ctx)
 		if err != nil {
-			return report.Blocked(err.Error(), model)
+			return report.Blocked(model, err.Error())
 		}
 		*asked = number
 	}
 	if report.Synced < *asked {
-		return report.Blocked("the reader to answer", model)
+		return report.Blocked(model, "the reader to answer")
 	}
 	for name, behind := range report.Behind {
 		if behind.Synced < *asked && (model == "" || model == name) {

@@ -60,7 +60,7 @@ func (s *starter) sync(ctx context.Context, model string) models.Blocked {
 	left, err := s.awaitCommitted(ctx, model)
 	if err != nil {
 		report := s.report()
-		return report.Blocked(err.Error(), model)
+		return report.Blocked(model, err.Error())
 	}
 	if len(left) > 0 {
 		return append(left, s.troubles.list()...)

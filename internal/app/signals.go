@@ -53,9 +53,9 @@ type reader struct {
 
 // Sync implements api.Reader.
 func (r reader) Sync(ctx context.Context, model string) error {
-	if err := r.inboxes.Flush(ctx); err != nil {
+	if steps := r.inboxes.Flush(ctx); len(steps) > 0 {
 		report := r.Report()
-		return report.Blocked(err.Error(), model)
+		return report.Blocked(model, steps...)
 	}
 	return r.Node.Sync(ctx, model)
 }

@@ -1,7 +1,6 @@
 package intake
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,8 +58,8 @@ func (b Inboxes) Open(ctx context.Context) error {
 }
 
 // Flush returns once every signal that Temporal had before the call is durable in the store. If ctx
-// ends first, its error names every inbox that it was still waiting for.
-func (b Inboxes) Flush(ctx context.Context) error {
+// ends first, it says what it was still waiting for, and in which inboxes.
+func (b Inboxes) Flush(ctx context.Context) (steps []string) {
 	ids := b.IDs()
 	errs := make([]error, len(ids))
 	var inboxes sync.WaitGroup
@@ -68,22 +67,30 @@ func (b Inboxes) Flush(ctx context.Context) error {
 		inboxes.Go(func() { errs[i] = b.flush(ctx, id) })
 	}
 	inboxes.Wait()
-	var waiting []string
-	for i, id := range ids {
-		if errs[i] != nil {
-			waiting = append(waiting, id)
+	var unstored, unknown []string
+	var fault error
+	for i, err := range errs {
+		if errors.Is(err, errUnstored) {
+			unstored = append(unstored, ids[i])
+		} else if err != nil {
+			unknown, fault = append(unknown, ids[i]), err
 		}
 	}
-	if len(waiting) == 0 {
-		return nil
+	if len(unknown) > 0 {
+		steps = append(steps, fmt.Sprintf("Temporal to say whether signals wait in %s (%v)", strings.Join(unknown, ", "), fault))
 	}
-	return fmt.Errorf("the signals in %s: %w", strings.Join(waiting, ", "), cmp.Or(errs...))
+	if len(unstored) > 0 {
+		steps = append(steps, "the signals in "+strings.Join(unstored, ", ")+" to be stored")
+	}
+	return steps
 }
+
+var errUnstored = errors.New("signals are not stored yet")
 
 // flush is Flush for one inbox. Its error comes from the last call that the end of ctx did not cut short.
 func (b Inboxes) flush(ctx context.Context, id string) error {
 	received := math.MaxInt // how many signals the inbox had got when it first answered
-	cause := errors.New("no answer from Temporal yet")
+	cause := errors.New("no answer yet")
 	for {
 		inbox, err := b.backlog(ctx, id)
 		switch {
@@ -94,7 +101,7 @@ func (b Inboxes) flush(ctx context.Context, id string) error {
 			if inbox.Taken >= received {
 				return nil
 			}
-			cause = errors.New("some are not in the state yet")
+			cause = errUnstored
 		case deadline.Err(ctx) == nil:
 			cause = err
 		}
