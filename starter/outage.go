@@ -14,8 +14,9 @@ import (
 // which of those keys must be filled again afterwards.
 type outage struct {
 	// hold is as old as the oldest change that needed a workflow when the outage began.
-	hold  *hold
-	since unfinished
+	hold    *hold
+	since   unfinished
+	unswept unsweptModels
 
 	mu sync.Mutex
 	// refill is keys that were deleted, perhaps just after their workflow had filled them. That can
@@ -91,19 +92,14 @@ func (u unfinished) oldest() ticket {
 	return t
 }
 
-// removeOldest removes the models that are furthest behind, and returns their names.
-func (u unfinished) removeOldest() (names []string) {
+// removeOldest removes the models that are furthest behind.
+func (u unfinished) removeOldest() {
 	first := u.oldest()
-	for name, since := range u {
-		if since.number == first.number {
-			names = append(names, name)
-			delete(u, name)
-		}
-	}
-	return names
+	maps.DeleteFunc(u, func(_ string, since ticket) bool { return since.number == first.number })
 }
 
-// dropFinishedHits takes out of a transaction the models whose workflows had finished it.
+// dropFinishedHits takes out of a transaction the models whose workflows had finished it. A
+// model that is not in u keeps all its hits.
 func (u unfinished) dropFinishedHits(tx *binlog.Transaction) {
 	end := tx.End.Place()
 	tx.Hits = slices.DeleteFunc(tx.Hits, func(hit models.Hit) bool {

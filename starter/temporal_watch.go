@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"go.temporal.io/sdk/client"
@@ -9,6 +10,29 @@ import (
 
 // outageInterval is how often Temporal is checked for an outage.
 const outageInterval = 250 * time.Millisecond
+
+// watchTemporal runs the fallback from FallbackAfter into an outage until workflows finish again.
+func (s *starter) watchTemporal(ctx context.Context) {
+	watch := temporalWatch{starter: s, healthyAt: time.Now()}
+	for sleep(ctx, outageInterval) == nil {
+		if !watch.isOut(ctx) {
+			continue
+		}
+		s.Log.Warn("Temporal is not running workflows; deleting dirty keys until it does")
+		s.fallback.Store(true)
+		deleting, stop := context.WithCancel(ctx)
+		var done sync.WaitGroup
+		o := s.beginOutage()
+		done.Go(func() { s.deleteOnly(deleting, o) })
+		if watch.awaitReturn(ctx) == nil {
+			s.Log.Info("Temporal is running workflows again")
+		}
+		stop()
+		done.Wait()
+		s.fallback.Store(false)
+		s.workers.Go(func() { s.endOutage(s.work, o) })
+	}
+}
 
 // A temporalWatch tells when an outage of Temporal begins and ends.
 type temporalWatch struct {
@@ -28,17 +52,17 @@ func (w *temporalWatch) isOut(ctx context.Context) bool {
 	if t.running == 0 {
 		suspect = w.ledger.oldest(needsWorkflow) != none || len(w.dueSweeps()) > 0
 	}
-	if !suspect || w.answers(ctx) {
+	if !suspect || w.temporalAnswers(ctx) {
 		w.healthyAt = time.Now()
 		return false
 	}
 	return ctx.Err() == nil && time.Since(w.healthyAt) >= w.FallbackAfter
 }
 
-func (w *temporalWatch) answers(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, w.FallbackAfter)
+func (s *starter) temporalAnswers(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, s.FallbackAfter)
 	defer cancel()
-	_, err := w.Temporal.CheckHealth(ctx, &client.CheckHealthRequest{})
+	_, err := s.Temporal.CheckHealth(ctx, &client.CheckHealthRequest{})
 	return err == nil
 }
 

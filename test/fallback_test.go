@@ -106,7 +106,7 @@ func TestAModelThatLagsByDesignDoesNotWidenAnOutageOfTemporal(t *testing.T) {
 
 			w.temporal.Signal(syscall.SIGSTOP)
 			insert(3)
-			w.eventually(func() error { return equal("the count of stale keys", 0, len(w.present("app:3"))) })
+			w.awaitGone("app:3")
 			w.awaitFallback(true)
 			w.temporal.Signal(syscall.SIGCONT)
 			syncOthers()
@@ -142,9 +142,13 @@ func TestTheFallbackGoesOnWhenALaggingModelsLogIsPurged(t *testing.T) {
 	w.SyncModel("t")
 	w.purgeLog()
 	w.temporal.Signal(syscall.SIGSTOP)
+	w.awaitGone("sum") // though its change can no longer be read
+	w.temporal.Signal(syscall.SIGCONT)
+	w.awaitFallback(false)
+
+	w.temporal.Signal(syscall.SIGSTOP)
 	w.exec("UPDATE t SET v = 2 WHERE id = 2")
-	w.awaitData("t:2", absent)
-	w.awaitData("sum", absent)
+	w.awaitGone("t:2")
 	w.temporal.Signal(syscall.SIGCONT)
 	w.SyncModel("t")
 	w.requireData("t:2", row(2, 2))
@@ -170,4 +174,65 @@ func TestTheFallbackDeletesAModelWhoseSweepCannotRun(t *testing.T) {
 	w.temporal.Signal(syscall.SIGCONT)
 	w.Sync()
 	w.awaitFallback(false)
+}
+
+func TestAShortOutageOfTemporalEmptiesNoModel(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable+"; CREATE TABLE u LIKE t; INSERT INTO t SELECT i, 1 FROM "+numbers(30), `
+  t: {table: t, key: "t:{id}", strategy: upsert}
+  slow: {table: u, key: "slow:{id}", strategy: rebuild, query: "SELECT GET_LOCK('$DB', 60) * RELEASE_LOCK('$DB') AS v FROM u WHERE id = :id"}`,
+		ownTemporal, section("jobs", "{rate_limit: 2}")) // so that the sweep lasts
+	w.Job("/v1/backfills", `{"model":"t","rate_limit":1000}`)
+	awaitWaiter, open := w.gate()
+	w.exec("INSERT INTO u VALUES (1, 1)") // while its workflow runs, the fallback does not end
+	awaitWaiter()
+
+	w.temporal.Signal(syscall.SIGSTOP)
+	w.awaitFallback(true)
+	w.exec("RENAME TABLE t TO old, old TO t")
+	w.temporal.Signal(syscall.SIGCONT)
+	time.Sleep(12 * time.Second) // an outage of ten would have emptied t
+	open()
+	w.Sync()
+	w.requireFresh(false)
+}
+
+func TestKeysThatAreResumedWhileTemporalIsOutAreDeleted(t *testing.T) {
+	t.Parallel()
+	w := start(t, plainTable, plainModel, ownTemporal)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	resume := w.addSwitch(`"model":"t","paused":true`)
+	w.exec("UPDATE t SET v = 2")
+	w.eventually(func() error { return equal("parked keys", 1.0, w.Metric("unstale_parked_keys")) })
+	w.temporal.Signal(syscall.SIGSTOP)
+	resume()
+	w.awaitGone("t:1")
+	w.temporal.Signal(syscall.SIGCONT)
+	w.Sync()
+	w.requireFresh(false)
+}
+
+func TestTheFallbackFollowsAFailoverThatTheMainReaderCannot(t *testing.T) {
+	t.Parallel()
+	gtids := testenv.UsualGTIDs()
+	w := prepare(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 0}}`, ownMySQL(gtids), ownTemporal)
+	link := w.behindLink()
+	next := testenv.StartMySQL(t, gtids)
+	next.Follow(t, w.mysql, 0)
+	db := next.Open(t, "")
+	w.temporal.Signal(syscall.SIGSTOP)
+	const rows = 200_000 // more keys than may be running, so that the main reader is held up
+	w.exec("INSERT INTO t SELECT i, 1 FROM " + numbers(rows))
+	w.awaitFallback(true)
+	w.eventually(func() error { return db.QueryRow("SELECT v FROM "+w.name+".t WHERE id = ?", rows).Scan(new(int)) })
+	testenv.Exec(t, db, "STOP REPLICA")
+	w.mysql.Kill()
+	w.mysql, w.db = next, next.Open(t, w.name)
+	link.Move(next.Address())
+
+	for v, key := range []string{"app:0", "app:-1"} { // the first may go with the whole model
+		w.plant(key)
+		w.exec("INSERT INTO t VALUES (?, 1)", -v)
+		w.awaitGone(key)
+	}
 }

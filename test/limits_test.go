@@ -72,7 +72,7 @@ func TestADeadListedReplicaHoldsUpNothingAndIsSweptWhenItReturns(t *testing.T) {
 	replica.Start()
 	w.plant("app:1") // as read from it before it has caught up
 	replica.Follow(t, primary, 0)
-	w.eventually(func() error { return equal("the count of stale keys", 0, len(w.present("app:1"))) })
+	w.awaitGone("app:1")
 }
 
 func TestRowsOfAnySizePassWhileRedisIsPaused(t *testing.T) {

@@ -313,6 +313,12 @@ func (w *world) present(keys ...string) []string {
 	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return w.redis.Exists(ctx, key).Val() == 0 })
 }
 
+// awaitGone waits until a key is not in Redis.
+func (w *world) awaitGone(key string) {
+	w.t.Helper()
+	w.eventually(func() error { return equal(key+" is in Redis", false, len(w.present(key)) > 0) })
+}
+
 // workflows lists the deployment's workflows that fit a query, newest first.
 func (w *world) workflows(query string) []*workflow.WorkflowExecutionInfo {
 	w.t.Helper()

@@ -144,7 +144,9 @@ func TestKeysInDoubtStayAndKeepTheirModelFromBeingFresh(t *testing.T) {
 			w.reconfigure("models", `{user: {table: users, key: "user:{name}", strategy: invalidate, owns: all}}`)
 			w.plant("user:ann", "user:bob")
 			w.commit("TRUNCATE users")
-			require.Contains(t, w.refused(http.StatusConflict, "POST /v1/models/user/doubts/reopen", `{"all":true}`), "would be deleted")
+			for _, body := range []string{`{"all":true}`, `{"patterns":["user:{*}"]}`} {
+				require.Contains(t, w.refused(http.StatusConflict, "POST /v1/models/user/doubts/reopen", body), "would be deleted")
+			}
 			output, _ = w.cli("doubts", "user", "--kept")
 			require.Equal(t, "user:next_id\nuser:online\n", output)
 			require.Equal(t, theirs[:2], w.present(append(theirs, "user:ann", "user:bob")...))
@@ -255,7 +257,7 @@ func TestSamplingDeletesOnlyWhatUnstaleWroteOrCompareProvesStale(t *testing.T) {
 		status := w.Status()
 		return equal("each model has a wrong key", true, status.Models[0].Wrong > 0 && status.Models[1].Wrong > 1 && status.Models[2].Wrong > 1)
 	})
-	w.eventually(func() error { return equal("the count of stale keys", 0, len(w.present("users::1"))) })
+	w.awaitGone("users::1")
 	require.Equal(t, []string{"the application's", "someone"}, []string{w.redis.Get(ctx, "t:2").Val(), w.cached("s:2")})
 
 	// A key whose row has gone looks like one that says so. A reconciliation cannot leave that.

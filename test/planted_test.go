@@ -245,11 +245,13 @@ func (s *sharedRedis) events() map[string]func() {
 		"Temporal is frozen during a TRUNCATE": func() {
 			s.temporal.Signal(syscall.SIGSTOP)
 			s.exec(s.change() + "; TRUNCATE t")
-			s.awaitFallback(true)
+			s.unlogged("INSERT INTO t VALUES ('Bob', 'Bob', 0)") // so only deleting the whole model finds its key
+			s.plant(s.models[0].key("Bob", "Bob"))
+			s.awaitGone(s.models[0].key("Bob", "Bob"))
 			s.exec("REPLACE INTO t VALUES ('ann', 'ann', 0)")
 			s.plant(s.models[0].key("ann", "ann"))
 			s.exec("DELETE FROM t")
-			s.eventually(func() error { return equal("the count of old keys", 0, len(s.present(s.models[0].key("ann", "ann")))) })
+			s.awaitGone(s.models[0].key("ann", "ann"))
 			s.temporal.Signal(syscall.SIGCONT)
 		},
 	}

@@ -103,7 +103,7 @@ func TestTheSecondDeleteSurvivesAKill(t *testing.T) {
 	w.Kill()
 	w.plant("app:1") // a slow reader's old value
 	w.Start()
-	w.eventually(func() error { return equal("the count of stale keys", 0, len(w.present("app:1"))) })
+	w.awaitGone("app:1")
 }
 
 func TestTheEarlyDeleteDoesNotWaitForVisibility(t *testing.T) {

@@ -6,9 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/unstale/unstale/models"
 )
+
+const minFallbackAfter = 100 * time.Millisecond
 
 // check finds what is wrong with fields that were each readable alone.
 func (c *Config) check(problems *models.Problems) {
@@ -53,11 +56,13 @@ func (c *Config) check(problems *models.Problems) {
 		{"limits.value_size", int64(c.Limits.ValueSize)}, {"limits.members", int64(c.Limits.Members)},
 		{"limits.lookup_keys", int64(c.Limits.LookupKeys)}, {"jobs.rate_limit", int64(c.Jobs.RateLimit)},
 		{"mysql.replica_wait", int64(c.MySQL.ReplicaWait)}, {"proof.interval", int64(c.Proof.Interval)},
-		{"temporal.fallback_after", int64(c.Temporal.FallbackAfter)},
 	} {
 		if field.value <= 0 {
 			problems.Add(field.path, "must be more than zero")
 		}
+	}
+	if c.Temporal.FallbackAfter.Std() < minFallbackAfter {
+		problems.Add("temporal.fallback_after", "must be at least %s, or Temporal's ordinary delays would count as outages", minFallbackAfter)
 	}
 	c.Sources.check(problems)
 	if len(c.Models) == 0 {

@@ -121,3 +121,9 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestTheFallbackCannotBeSetToRunAllTheTime(t *testing.T) {
+	_, problems := parse(clean+"\ntemporal: {fallback_after: 1ms}", "x")
+	require.Len(t, problems, 1)
+	require.Contains(t, problems[0], "temporal.fallback_after: must be at least 100ms")
+}

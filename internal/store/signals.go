@@ -110,8 +110,9 @@ func (s *Store) EndWaiting(ctx context.Context, ids []uint64, rows []models.Queu
 	})
 }
 
-// QueuedAfter returns a page of the queued rows that no switch holds, taken or not.
-func (s *Store) QueuedAfter(ctx context.Context, id uint64, limit int) (rows []models.Queued, err error) {
-	err = s.with(ctx).Where("id > ? AND paused_by = 0", id).Order("id").Limit(limit).Find(&rows).Error
+// QueuedAfter returns a page of the queued rows, taken or not, that one switch has paused or, given
+// zero, that none has.
+func (s *Store) QueuedAfter(ctx context.Context, pausedBy, id uint64, limit int) (rows []models.Queued, err error) {
+	err = s.with(ctx).Where("id > ? AND paused_by = ?", id, pausedBy).Order("id").Limit(limit).Find(&rows).Error
 	return rows, wrap("read queued keys", err)
 }
