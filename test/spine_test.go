@@ -123,7 +123,8 @@ func TestAHotKeyKeepsBeingPublished(t *testing.T) {
 	stop()
 	w.Sync()
 	w.requireFresh(false)
-	require.Zero(t, w.Metric(`unstale_keys_total{model="t",outcome="superseded"}`))
+	// Overlapping batches would supersede most loads. A workflow that Temporal times out and repeats does one.
+	require.Less(t, w.Metric(`unstale_keys_total{model="t",outcome="superseded"}`), 3.0)
 }
 
 // inputs returns those of the deployment's first n ApplyChanges, newest first.
