@@ -62,9 +62,9 @@ func (r *Report) Oldest() time.Time {
 	return oldest
 }
 
-// Blocked is the error of a sync that stopped in some steps before it had found what it must wait
-// for. They may only be where its time ran out, so all that the reader knows to hold up the model,
-// or any model, is named too.
+// Blocked builds the error of a sync that stopped before it knew which work to wait for. steps are
+// what it was doing then, which need not be the real cause. So the error also lists all that holds
+// up the model or, given none, any model.
 func (r *Report) Blocked(model string, steps ...string) Blocked {
 	problems := strings.Join(r.Problems, "\n")
 	steps = slices.DeleteFunc(steps, func(step string) bool { return strings.Contains(problems, step) })

@@ -104,7 +104,7 @@ func (s *starter) deleteQueued(ctx context.Context, o *outage, deletes *queue) {
 	lastRead := map[uint64]uint64{} // a row's id, by the switch that had paused it
 	for more := true; more || sleep(ctx, signalInterval/2) == nil; {
 		board := s.Store.Board()
-		ended := []uint64{0} // the rows that no switch has paused
+		ended := []uint64{0} // the ids of ended pauses, and zero for rows that were never paused
 		for _, parked := range board.Parked {
 			if _, inForce := board.Switches.Find(parked.PausedBy); !inForce {
 				ended = append(ended, parked.PausedBy)

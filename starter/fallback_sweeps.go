@@ -14,7 +14,8 @@ import (
 // has all its keys deleted. Most of them may be right, so a short outage is not worth that.
 const sweepWait = 10
 
-// unsweptModels are those of which any key may be stale, for a cause that the fallback has met.
+// unsweptModels is the set of models that need a sweep during an outage of Temporal, as after a
+// TRUNCATE or a purged log: any of their keys may be stale.
 type unsweptModels struct {
 	mu    sync.Mutex
 	names map[string]bool

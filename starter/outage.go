@@ -14,7 +14,8 @@ import (
 // which of those keys must be filled again afterwards.
 type outage struct {
 	// hold is as old as the oldest change that needed a workflow when the outage began.
-	hold    *hold
+	hold *hold
+	// since says where the deletes start for each model.
 	since   unfinished
 	unswept unsweptModels
 
