@@ -14,8 +14,8 @@ import (
 
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
@@ -23,7 +23,7 @@ import (
 // Deps are what activities work on.
 type Deps struct {
 	Catalog models.Catalog
-	Source  *source.Source
+	MySQL   *mysql.Primary
 	Cache   *cache.Cache
 	Owners  *ownership.Classifier
 	Store   *store.Store
@@ -105,7 +105,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 // current returns a model's keeper, unless the reader of the log runs another version of it.
 func (a *Activities) current(model string) *keeper {
 	k := a.keepers[model]
-	if running := a.Store.Board().Fingerprints; k == nil || len(running) > 0 && running[model] != k.Fingerprint() {
+	if running := a.Store.Snapshot().Fingerprints; k == nil || len(running) > 0 && running[model] != k.Fingerprint() {
 		return nil
 	}
 	return k

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/models"
 )
 
@@ -27,7 +27,7 @@ func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted mo
 			cause = cmp.Or(cause, fmt.Sprintf("%d keys, such as %+.100q, are in no keyspace of the model %+.100q, and were left alone", len(outside), outside[0], work.Model))
 			refused += len(outside)
 		}
-		if len(a.Store.Board().Kept[work.Model]) > 0 && work.Reach == models.Keys {
+		if len(a.Store.Snapshot().Kept[work.Model]) > 0 && work.Kind == models.Keys {
 			if err := a.forgetKept(ctx, work.Model, work.Targets.Keys()); err != nil {
 				return admitted, 0, err
 			}
@@ -46,12 +46,12 @@ func (a *Activities) admit(ctx context.Context, batch models.Batch) (admitted mo
 
 // outsideKeyspaces returns those of some work's keys or patterns that its model cannot have named.
 func (a *Activities) outsideKeyspaces(ctx context.Context, work models.Work) (outside []string, err error) {
-	if work.Reach != models.Keys && work.Reach != models.Patterns { // the others name nothing in Redis
+	if work.Kind != models.Keys && work.Kind != models.Patterns { // the others name nothing in Redis
 		return nil, nil
 	}
 	outside = work.Targets.Keys()
 	narrow := func(keyspaces ...*models.Model) error {
-		if work.Reach == models.Keys {
+		if work.Kind == models.Keys {
 			answer, err := a.namedByChange(ctx, keyspaces, outside)
 			outside = answer.Foreign
 			return err
@@ -73,8 +73,8 @@ func (a *Activities) outsideKeyspaces(ctx context.Context, work models.Work) (ou
 	}
 	keyspaces := a.keyspaces(work.Model)
 	if configured != nil {
-		a.Source.Forget()
-		retyped, err := a.Source.Retyped(ctx, configured)
+		a.MySQL.Forget()
+		retyped, err := a.MySQL.Retyped(ctx, configured)
 		if err != nil {
 			return nil, err
 		}
@@ -90,7 +90,7 @@ func (a *Activities) keyspaces(name string) (keyspaces models.Catalog) {
 	if configured := a.Catalog.Named(name); configured != nil {
 		keyspaces, exceptions = append(keyspaces, configured), configured.Exceptions
 	}
-	for _, recorded := range a.Store.Board().Keyspaces[name] {
+	for _, recorded := range a.Store.Snapshot().Keyspaces[name] {
 		if m, err := recorded.Model(name); err == nil {
 			m.Exceptions = append(m.Exceptions, exceptions...)
 			keyspaces = append(keyspaces, m)
@@ -114,10 +114,10 @@ func (a *Activities) namedByChange(ctx context.Context, keyspaces models.Catalog
 
 // retiredModel returns the keyspace that a sweep is to clear, if the state says so too.
 func (a *Activities) retiredModel(task models.Task) (*models.Model, error) {
-	for _, sweep := range a.Store.Board().Sweeps {
+	for _, sweep := range a.Store.Snapshot().Sweeps {
 		if sweep.Retired != nil && sweep.Model == task.Model && slices.Equal(sweep.Retired.Templates, task.Retired.Templates) {
 			return sweep.Retired.Model(task.Model)
 		}
 	}
-	return nil, source.Fault("the state records no such retired keyspace")
+	return nil, mysql.Fault("the state records no such retired keyspace")
 }

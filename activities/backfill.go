@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -16,7 +16,7 @@ func (a *Activities) backfill(ctx context.Context, batch models.Batch, evict boo
 	}
 	outcome, err := a.apply(ctx, sparingly(batch), true)
 	if err == nil && outcome.Skipped > 0 {
-		err = source.Fault("the backfill stopped, because Redis is near its maxmemory and would evict other keys; raise maxmemory, or allow that with --evict")
+		err = mysql.Fault("the backfill stopped, because Redis is near its maxmemory and would evict other keys; raise maxmemory, or allow that with --evict")
 	}
 	return outcome, err
 }
@@ -41,19 +41,19 @@ func (a *Activities) EstimateBackfill(ctx context.Context, model string) (estima
 		estimate.Spare = &memory.Spare
 	}
 	var keys []string
-	for walk := (source.Walk{}); err == nil && len(keys) == 0 && !walk.Done; {
-		keys, err = a.Source.Next(ctx, k.Model, &walk, estimateSample)
+	for walk := (mysql.Walk{}); err == nil && len(keys) == 0 && !walk.Done; {
+		keys, err = a.MySQL.Next(ctx, k.Model, &walk, estimateSample)
 	}
-	groups, _ := source.Parse(k.Model, keys)
+	groups, _ := mysql.Parse(k.Model, keys)
 	if err != nil || len(groups) == 0 {
 		return estimate, err
 	}
 	sample := groups[0]
-	sampledRows, err := a.Source.CountRows(ctx, k.Model, sample)
+	sampledRows, err := a.MySQL.CountRows(ctx, k.Model, sample)
 	if err != nil {
 		return estimate, err
 	}
-	rows, err := a.Source.Estimate(ctx, k.Model)
+	rows, err := a.MySQL.Estimate(ctx, k.Model)
 	if err != nil {
 		return estimate, err
 	}

@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -53,7 +53,7 @@ func (c *collections) refresh(ctx context.Context, targets models.Targets, o opt
 	return t, nil
 }
 
-func (c *collections) fill(ctx context.Context, keys source.Keys, dirty map[string][]string, o options, t *tally, lost map[string][]string) error {
+func (c *collections) fill(ctx context.Context, keys mysql.Keys, dirty map[string][]string, o options, t *tally, lost map[string][]string) error {
 	claims, err := c.Cache.ClaimCollections(ctx, c.redisType, keys.Names, o.onlyCached)
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (c *collections) fill(ctx context.Context, keys source.Keys, dirty map[stri
 		if whole {
 			only = nil
 		}
-		loaded, err := c.Source.LoadMembers(ctx, c.model, part, only)
+		loaded, err := c.MySQL.LoadMembers(ctx, c.model, part, only)
 		if err != nil {
 			return err
 		}
@@ -97,7 +97,7 @@ func (c *collections) fill(ctx context.Context, keys source.Keys, dirty map[stri
 		if err := o.checkRoom(ctx, c.Cache, size); err != nil {
 			return err
 		}
-		results, err := c.Cache.PublishCollections(ctx, c.redisType, changes, o.ttl, c.Source.Limits().Members)
+		results, err := c.Cache.PublishCollections(ctx, c.redisType, changes, o.ttl, c.MySQL.Limits().Members)
 		if err != nil {
 			return err
 		}
@@ -126,13 +126,13 @@ func split(loaded map[string]float64, dirty []string) (present cache.Members, go
 
 func (c *collections) examine(ctx context.Context, keys []string, full bool) (findings []finding, err error) {
 	defer c.time(len(keys))()
-	groups, _ := source.Parse(c.model, keys)
+	groups, _ := mysql.Parse(c.model, keys)
 	for _, group := range groups {
 		types, err := c.Cache.Types(ctx, group.Names)
 		if err != nil {
 			return nil, err
 		}
-		loaded, err := c.Source.LoadMembers(ctx, c.model, group, nil)
+		loaded, err := c.MySQL.LoadMembers(ctx, c.model, group, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -31,11 +31,11 @@ func (a *Activities) Discard(ctx context.Context, batch models.Batch) error {
 func (a *Activities) discard(ctx context.Context, work models.Work) error {
 	k := a.keepers[work.Model]
 	switch {
-	case work.Reach == models.Patterns:
+	case work.Kind == models.Patterns:
 		return a.discardPatterns(ctx, work)
-	case work.Reach == models.Whole && k != nil:
+	case work.Kind == models.Whole && k != nil:
 		return a.discardModel(ctx, k)
-	case work.Reach == models.Keys:
+	case work.Kind == models.Keys:
 		return a.drop(ctx, k, work.Targets.Keys())
 	default:
 		return nil

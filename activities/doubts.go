@@ -22,12 +22,12 @@ func (r *DoubtReviewer) Review(ctx context.Context) error {
 	if r.after == nil {
 		r.after = map[string]uint64{}
 	}
-	for model := range r.Store.Board().Doubts {
+	for model := range r.Store.Snapshot().Doubts {
 		k := r.current(model)
 		if k == nil {
 			continue
 		}
-		if _, paused := r.Store.Board().Switches.Pausing(k.Model); paused {
+		if _, paused := r.Store.Snapshot().Switches.Pausing(k.Model); paused {
 			continue
 		}
 		for settled := true; settled; {
@@ -70,7 +70,7 @@ func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page models.Doubt
 func (a *Activities) DeleteDoubts(ctx context.Context, model string, selector models.DoubtSelector) (models.Settled, error) {
 	k := a.keepers[model]
 	return a.settleDoubts(ctx, model, selector, func(keys []string) error {
-		kept := a.Store.Board().Kept[model] // a listed key may have been kept, or put in except, since its sweep
+		kept := a.Store.Snapshot().Kept[model] // a listed key may have been kept, or put in except, since its sweep
 		return a.drop(ctx, k, slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return kept.Has(key) || !k.Fits(key) }))
 	})
 }
@@ -94,13 +94,13 @@ func (a *Activities) ReopenDoubts(ctx context.Context, model string, selector mo
 		return models.Settled{}, err
 	}
 	count, err := a.Store.Reopen(ctx, model, s.selects)
-	return models.Settled{Keys: count, Left: a.Store.Board().Doubts[model], Unmatched: s.unmatched()}, err
+	return models.Settled{Keys: count, Left: a.Store.Snapshot().Doubts[model], Unmatched: s.unmatched()}, err
 }
 
 // forgetKept stops treating keys as the application's once a row names them. They may hold that row
 // from now on, so a sweep must not pass over them.
 func (a *Activities) forgetKept(ctx context.Context, model string, named []string) error {
-	if !slices.ContainsFunc(named, a.Store.Board().Kept[model].Has) {
+	if !slices.ContainsFunc(named, a.Store.Snapshot().Kept[model].Has) {
 		return nil
 	}
 	return a.Store.Unkeep(ctx, model, models.KeySetOf(named).Has)
@@ -109,7 +109,7 @@ func (a *Activities) forgetKept(ctx context.Context, model string, named []strin
 // reviewKept calls forgetKept for the kept keys that a row names now. Each sweep begins with it,
 // because the event that caused the sweep may have added such rows without naming their keys.
 func (a *Activities) reviewKept(ctx context.Context, m *models.Model, since time.Time) error {
-	kept := slices.Collect(maps.Keys(a.Store.Board().Kept[m.Name]))
+	kept := slices.Collect(maps.Keys(a.Store.Snapshot().Kept[m.Name]))
 	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: kept, Scanning: true, RowsSince: since})
 	if err != nil {
 		return err
@@ -127,7 +127,7 @@ func (a *Activities) settleDoubts(ctx context.Context, model string, selector mo
 	for after := uint64(0); ; {
 		page, err := a.Store.NextDoubts(ctx, model, after)
 		if err != nil || page.ID == 0 {
-			result.Left, result.Unmatched = a.Store.Board().Doubts[model], s.unmatched()
+			result.Left, result.Unmatched = a.Store.Snapshot().Doubts[model], s.unmatched()
 			return result, err
 		}
 		after = page.ID

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -27,7 +27,7 @@ const (
 type entries struct {
 	*Deps
 	model *models.Model
-	load  func(context.Context, source.Keys, source.Emit) error
+	load  func(context.Context, mysql.Keys, mysql.Emit) error
 }
 
 func (e *entries) refresh(ctx context.Context, targets models.Targets, o options) (t tally, err error) {
@@ -40,8 +40,8 @@ func (e *entries) refresh(ctx context.Context, targets models.Targets, o options
 
 // parse sorts keys by template, and deletes those that cannot be read back. A change can name one
 // after its column's type has been altered.
-func (d *Deps) parse(ctx context.Context, m *models.Model, keys []string, t *tally) ([]source.Keys, error) {
-	groups, strays := source.Parse(m, keys)
+func (d *Deps) parse(ctx context.Context, m *models.Model, keys []string, t *tally) ([]mysql.Keys, error) {
+	groups, strays := mysql.Parse(m, keys)
 	for _, key := range strays {
 		t.fail(key, "the key does not fit the types that its columns had when unstale started; restart it to read them again")
 	}
@@ -49,7 +49,7 @@ func (d *Deps) parse(ctx context.Context, m *models.Model, keys []string, t *tal
 	return groups, err
 }
 
-func (e *entries) fill(ctx context.Context, keys source.Keys, o options, t *tally) error {
+func (e *entries) fill(ctx context.Context, keys mysql.Keys, o options, t *tally) error {
 	// Claim before loading, so that a later change voids this value.
 	all, err := e.Cache.Claim(ctx, keys.Names, o.onlyCached)
 	if err != nil {
@@ -67,7 +67,7 @@ func (e *entries) fill(ctx context.Context, keys source.Keys, o options, t *tall
 		return nil
 	}
 	// If this fails too, the claims lapse with their values, and the keys are absent.
-	slow := time.AfterFunc(cache.OldValueLife/2, func() { _ = e.Cache.Hold(ctx, claims) })
+	slow := time.AfterFunc(cache.OldValueLife/2, func() { _ = e.Cache.ExtendClaims(ctx, claims) })
 	defer slow.Stop()
 
 	out, loaded := outbounds.Get().(*outbound), make([]bool, len(claims))
@@ -137,12 +137,12 @@ func (o *outbound) flush(ctx context.Context) error {
 const examineBytes = 8 << 20
 
 func (e *entries) examine(ctx context.Context, keys []string, full bool) ([]finding, error) {
-	groups, _ := source.Parse(e.model, keys)
+	groups, _ := mysql.Parse(e.model, keys)
 	findings := make([]finding, 0, len(keys))
 	for _, group := range groups {
 		for from, n := 0, 16; from < len(group.Names); {
 			to := min(from+n, len(group.Names))
-			part := source.Keys{Template: group.Template, Names: group.Names[from:to], Values: group.Values[from:to]}
+			part := mysql.Keys{Template: group.Template, Names: group.Names[from:to], Values: group.Values[from:to]}
 			found, size, err := e.compare(ctx, part, full)
 			if err != nil {
 				return nil, err
@@ -153,7 +153,7 @@ func (e *entries) examine(ctx context.Context, keys []string, full bool) ([]find
 	return findings, nil
 }
 
-func (e *entries) compare(ctx context.Context, keys source.Keys, full bool) (findings []finding, size int, err error) {
+func (e *entries) compare(ctx context.Context, keys mysql.Keys, full bool) (findings []finding, size int, err error) {
 	values, err := e.Cache.Get(ctx, keys.Names)
 	if err != nil {
 		return nil, 0, err

@@ -25,7 +25,7 @@ func (a *Activities) notOwned(ctx context.Context, m *models.Model, keys []strin
 }
 
 func (a *Activities) whyNotOwned(m *models.Model, key string) string {
-	if a.Store.Board().Kept[m.Name].Has(key) {
+	if a.Store.Snapshot().Kept[m.Name].Has(key) {
 		return "it was kept as the application's; unstale doubts reopen undoes that"
 	}
 	return "it fits " + m.Name + ", but no row names it and nothing else shows that it is that model's; if it is other data, add it to the model's except; if it is a cached row, delete it by hand"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -69,17 +69,17 @@ func (v invalidate) examine(ctx context.Context, keys []string, full bool) ([]fi
 			byKey[findings[i].Key] = &findings[i]
 		}
 	}
-	groups, _ := source.Parse(v.model, slices.Collect(maps.Keys(byKey)))
+	groups, _ := mysql.Parse(v.model, slices.Collect(maps.Keys(byKey)))
 	for _, group := range groups {
 		t := group.Template
-		if checkable, err := v.Source.NamesOneRow(ctx, v.model, t); err != nil {
+		if checkable, err := v.MySQL.NamesOneRow(ctx, v.model, t); err != nil {
 			return nil, err
 		} else if !checkable {
 			continue
 		}
 		columns := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(models.Names(t.Columns), maps.Values(v.model.Compare)))))
 		rows := make([]string, len(group.Names))
-		err := v.Source.LoadRows(ctx, v.model, columns, group, func(i int, _, data []byte) error {
+		err := v.MySQL.LoadRows(ctx, v.model, columns, group, func(i int, _, data []byte) error {
 			rows[i] = string(data)
 			return nil
 		})

@@ -17,10 +17,10 @@ func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (prog
 	}
 	// A sweep's cause may be a failover or DDL that this worker has not met yet.
 	if k := a.current(page.Batch.Work[0].Model); page.Kind == models.SweepJob && k != nil && k.Fills() {
-		if _, err := a.Source.Locate(ctx); err != nil {
+		if _, err := a.MySQL.Locate(ctx); err != nil {
 			return progress, err
 		}
-		a.Source.Forget()
+		a.MySQL.Forget()
 	}
 	if page.Kind == models.ReconcileJob {
 		err = a.reconcile(ctx, page, &progress)
@@ -54,9 +54,9 @@ func (a *Activities) handle(ctx context.Context, page models.PageWork, work mode
 	batch := models.Batch{Work: []models.Work{work}, Again: true}
 	var outcome models.Outcome
 	switch {
-	case work.Reach == models.Whole:
+	case work.Kind == models.Whole:
 		if progress.Sweeps = append(progress.Sweeps, work.Model+": "+keys[0]); !page.DryRun {
-			err = a.Store.OweSweeps(ctx, models.SweepOf(work.Model, "a replay met this: "+keys[0]))
+			err = a.Store.RequestSweeps(ctx, models.SweepOf(work.Model, "a replay met this: "+keys[0]))
 		}
 	case page.DryRun:
 		for _, key := range keys {

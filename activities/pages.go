@@ -10,8 +10,8 @@ import (
 	"go.temporal.io/sdk/temporal"
 
 	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
@@ -34,7 +34,7 @@ const pageTime = time.Second
 type cursor struct {
 	Phase   int              `json:"phase"`
 	Scan    cache.Cursor     `json:"scan,omitzero"`
-	Walk    source.Walk      `json:"walk,omitzero"`
+	Walk    mysql.Walk       `json:"walk,omitzero"`
 	Log     *models.Position `json:"log,omitempty"`
 	Barrier *models.Barrier  `json:"barrier,omitempty"`
 	Count   int64            `json:"count,omitempty"` // keys so far, or the last dead letter's id
@@ -86,7 +86,7 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 	defer func() { err = refusal(err, models.Progress{}) }()
 	p := &pager{Activities: a, job: run.Job, task: run.Job.Task, size: min(run.Job.Task.RateLimit, models.MaxPageKeys)}
 	if run.Cursor == nil {
-		a.Source.Forget()
+		a.MySQL.Forget()
 	} else if err := json.Unmarshal(run.Cursor, &p.cursor); err != nil {
 		return page, err
 	}
@@ -127,14 +127,14 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 
 // refusal ends a job on a fault that would only recur.
 func refusal(err error, done models.Progress) error {
-	if source.Permanent(err) {
+	if mysql.Permanent(err) {
 		return temporal.NewNonRetryableApplicationError(err.Error(), models.RefusedError, nil, done)
 	}
 	return err
 }
 
 func (a *Activities) modelOf(task models.Task) (*models.Model, error) {
-	switch _, running := a.Store.Board().Fingerprints[task.Model]; {
+	switch _, running := a.Store.Snapshot().Fingerprints[task.Model]; {
 	case task.Retired != nil:
 		return a.retiredModel(task)
 	case task.Model == "":
@@ -144,7 +144,7 @@ func (a *Activities) modelOf(task models.Task) (*models.Model, error) {
 	case running:
 		return nil, fmt.Errorf("this worker's config of %s differs from the reader's", task.Model)
 	default:
-		return nil, source.Fault("the model " + task.Model + " has left the config")
+		return nil, mysql.Fault("the model " + task.Model + " has left the config")
 	}
 }
 
@@ -174,7 +174,7 @@ func (p *pager) handleNow(ctx context.Context, batch models.Batch) error {
 
 func (p *pager) awaitReplicas(ctx context.Context) (bool, error) {
 	if p.Barrier == nil {
-		barrier, err := p.Source.Barrier(ctx)
+		barrier, err := p.MySQL.Barrier(ctx)
 		p.Barrier = &barrier
 		return false, err
 	}
@@ -253,7 +253,7 @@ func (p *pager) fromRedis(ctx context.Context) (bool, error) {
 
 func (p *pager) fromMySQL(ctx context.Context) (bool, error) {
 	if p.Total == 0 {
-		rows, err := p.Source.Estimate(ctx, p.model)
+		rows, err := p.MySQL.Estimate(ctx, p.model)
 		if err != nil {
 			return false, err
 		}
@@ -261,7 +261,7 @@ func (p *pager) fromMySQL(ctx context.Context) (bool, error) {
 	}
 	var keys []string
 	for start := time.Now(); !p.Walk.Done && p.fits(keys) && time.Since(start) < pageTime; {
-		found, err := p.Source.Next(ctx, p.model, &p.Walk, min(p.size-len(keys), 5*rowStride))
+		found, err := p.MySQL.Next(ctx, p.model, &p.Walk, min(p.size-len(keys), 5*rowStride))
 		if err != nil {
 			return false, err
 		}

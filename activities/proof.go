@@ -91,9 +91,9 @@ func (p *Prover) provable(key string) *keeper {
 	if t, _, _ := m.Template(key); !m.Fills() && (len(m.Compare) == 0 || !t.Searchable()) {
 		return nil
 	}
-	board := p.Store.Board()
-	_, paused := board.Switches.Pausing(m)
-	if _, owed := board.Sweep(m.Name); paused || owed {
+	snapshot := p.Store.Snapshot()
+	_, paused := snapshot.Switches.Pausing(m)
+	if _, owed := snapshot.Sweep(m.Name); paused || owed {
 		return nil
 	}
 	return p.current(m.Name)
@@ -105,7 +105,7 @@ func (p *Prover) prove(ctx context.Context, k *keeper, keys []string) error {
 		return err
 	}
 	findings, err := p.verify(ctx, k, answer.Owned, false)
-	if _, owed := p.Store.Board().Sweep(k.Name); err != nil || owed {
+	if _, owed := p.Store.Snapshot().Sweep(k.Name); err != nil || owed {
 		return err
 	}
 	var counts models.Counts

@@ -47,7 +47,7 @@ func (a *Activities) PurgeURLs(ctx context.Context, entry models.PurgeEntry) (mo
 	if m == nil || entry.Index >= len(m.Purgers) {
 		return false, temporal.NewNonRetryableApplicationError("this worker's config has no "+entry.String(), models.RefusedError, nil)
 	}
-	page, err := a.Store.OwedPurges(ctx, entry, purgePage)
+	page, err := a.Store.PendingPurges(ctx, entry, purgePage)
 	if err != nil {
 		return false, err
 	}

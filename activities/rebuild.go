@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -19,9 +19,9 @@ type rebuild struct {
 
 func newRebuild(d *Deps, m *models.Model) strategy {
 	r := &rebuild{}
-	r.entries = entries{d, m, func(ctx context.Context, keys source.Keys, emit source.Emit) error {
+	r.entries = entries{d, m, func(ctx context.Context, keys mysql.Keys, emit mysql.Emit) error {
 		defer r.time(len(keys.Names))()
-		return d.Source.LoadQuery(ctx, m, keys, emit)
+		return d.MySQL.LoadQuery(ctx, m, keys, emit)
 	}}
 	return r
 }
@@ -67,9 +67,9 @@ func (r *rebuild) spellings(ctx context.Context, keys []string) (map[string]bool
 		return nil, nil
 	}
 	found := map[string]bool{}
-	groups, _ := source.Parse(r.model, keys)
+	groups, _ := mysql.Parse(r.model, keys)
 	for _, group := range groups {
-		spelled, err := r.Source.Spellings(ctx, r.model, group)
+		spelled, err := r.MySQL.Spellings(ctx, r.model, group)
 		if err != nil {
 			return nil, err
 		}

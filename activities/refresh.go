@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -64,17 +64,17 @@ func (a *Activities) apply(ctx context.Context, batch models.Batch, fillAll bool
 
 func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work models.Work, fillAll bool) (models.Outcome, error) {
 	k := a.current(work.Model)
-	trusted := k != nil && k.Fingerprint() == work.Fingerprint && work.Reach == models.Keys
+	trusted := k != nil && k.Fingerprint() == work.Fingerprint && work.Kind == models.Keys
 	if trusted && k.Fills() {
 		var err error
-		if trusted, err = a.Source.Expect(ctx, batch.Origin); err != nil {
+		if trusted, err = a.MySQL.Expect(ctx, batch.Origin); err != nil {
 			return models.Outcome{}, err
 		}
 	}
 	if !trusted { // when in doubt, delete
 		return models.Outcome{Deleted: len(work.Targets)}, a.discard(ctx, work)
 	}
-	switched, _ := a.Store.Board().Switches.Policy(k.Name, k.Source, nil)
+	switched, _ := a.Store.Snapshot().Switches.Policy(k.Name, k.MainTable, nil)
 	o := options{ttl: cmp.Or(work.TTL, switched.TTL, k.TTL).Std(), again: batch.Again}
 	o.onlyCached = k.Fill == "cached" && !fillAll || work.Size == models.Bulk
 	refresh := a.refreshPart
@@ -90,7 +90,7 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 	var reached int
 	err := k.inStrides(ctx, len(work.Targets), func(from, to int) error {
 		t, err := refresh(ctx, k, work.Targets[from:to], o)
-		if a.Store.Board().DeadLetters[k.Name] == 0 {
+		if a.Store.Snapshot().DeadLetters[k.Name] == 0 {
 			t.right = nil // there is none for them to close
 		}
 		t.skipped = nil
@@ -139,7 +139,7 @@ func (k *keeper) deal(ctx context.Context, group *errgroup.Group, n int, do func
 }
 
 func (a *Activities) refreshPart(ctx context.Context, k *keeper, targets models.Targets, o options) (total tally, err error) {
-	err = source.Bisect(a.Source, targets, func(part models.Targets) error {
+	err = mysql.Bisect(a.MySQL, targets, func(part models.Targets) error {
 		t, err := k.refresh(ctx, total.without(part), o)
 		if err != nil { // the rest is tried again, but a foreign value is gone by now, and would not be noticed twice
 			t = tally{Outcome: models.Outcome{DeadLetters: t.DeadLetters, Cause: t.Cause}, failed: t.failed}

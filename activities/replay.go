@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/binlog"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -19,16 +19,16 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 	if p.Log == nil {
 		p.Log = &replay.Start
 	}
-	if server, err := p.Source.Locate(ctx); err != nil {
+	if server, err := p.MySQL.Locate(ctx); err != nil {
 		return false, err
 	} else if server.Identity != replay.End.Server {
-		return false, source.Fault("MySQL is another server now, with another binlog; start the replay again")
+		return false, mysql.Fault("MySQL is another server now, with another binlog; start the replay again")
 	}
-	reader := binlog.Reader{Source: p.Source, Catalog: p.Catalog, Policy: replayPolicy(replay, p.Store.Board().Switches)}
+	reader := binlog.Reader{MySQL: p.MySQL, Catalog: p.Catalog, Policy: replayPolicy(replay, p.Store.Snapshot().Switches)}
 	dirty, start, done := models.Dirty{}, time.Now(), p.Log.File != "" && p.Log.Compare(replay.End) >= 0
 	gather := func(seen binlog.Mark) (batch models.Batch, err error) {
-		if err = p.Source.AwaitVisible(ctx, seen.Position().GTIDs); err == nil {
-			err = p.Source.Resolve(ctx, p.Catalog, dirty)
+		if err = p.MySQL.AwaitVisible(ctx, seen.Position().GTIDs); err == nil {
+			err = p.MySQL.Resolve(ctx, p.Catalog, dirty)
 		}
 		batch, dirty = p.Catalog.Batch(dirty, models.Origin{}), models.Dirty{}
 		return batch, err
@@ -38,8 +38,8 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 		err = reader.Read(ctx, *p.Log, func(tx *binlog.Transaction) error {
 			// Commit times are not quite in the log's order, so the end of a range is not the end of the reading.
 			done = tx.End.Place().Compare(replay.End) >= 0 || !replay.To.IsZero() && tx.Time.After(replay.To.Add(time.Minute))
-			if len(tx.Hits) > 0 && !tx.Time.Before(replay.From) && (replay.To.IsZero() || !tx.Time.After(replay.To)) {
-				if dirty.Add(tx.Hits...); !tx.Partial {
+			if len(tx.Dirtied) > 0 && !tx.Time.Before(replay.From) && (replay.To.IsZero() || !tx.Time.After(replay.To)) {
+				if dirty.Add(tx.Dirtied...); !tx.Partial {
 					p.page.Progress.Transactions++
 				}
 			}
@@ -60,7 +60,7 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 		if replay.Start.Offset > 4 && *p.Log == replay.Start {
 			err = fmt.Errorf("%s may not be the start of a transaction; SHOW BINLOG EVENTS lists the positions (%w)", replay.Start, err)
 		}
-		return false, source.Fault(err.Error())
+		return false, mysql.Fault(err.Error())
 	} else if !errors.Is(err, binlog.ErrStop) {
 		return false, err
 	}
@@ -68,11 +68,11 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	files, err := p.Source.LogFiles(ctx)
+	files, err := p.MySQL.LogFiles(ctx)
 	if err != nil {
 		return false, err
 	}
-	p.Count, p.Total = int64(source.Distance(files, replay.Start, last.Place())), int64(source.Distance(files, replay.Start, replay.End))
+	p.Count, p.Total = int64(mysql.Distance(files, replay.Start, last.Place())), int64(mysql.Distance(files, replay.Start, replay.End))
 	if p.Log = new(last.Position()); replay.Start.File == "" { // only by GTIDs does the server skip what was not asked for
 		p.Log = &models.Position{GTIDs: p.Log.GTIDs}
 	}

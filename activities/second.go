@@ -6,7 +6,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -24,8 +24,8 @@ func (a *Activities) DeleteAgain(ctx context.Context, packed json.RawMessage) (m
 func (a *Activities) AwaitReplicas(ctx context.Context, barrier models.Barrier) error {
 	defer heartbeat(ctx)()
 	for start := time.Now(); ; {
-		err := a.Source.ReplicasHave(ctx, barrier)
-		if !errors.Is(err, source.ErrNotYet) || time.Since(start) > 10*time.Second {
+		err := a.MySQL.ReplicasHave(ctx, barrier)
+		if !errors.Is(err, mysql.ErrNotYet) || time.Since(start) > 10*time.Second {
 			return err
 		}
 		if err := sleep(ctx, 50*time.Millisecond); err != nil {
@@ -40,5 +40,5 @@ func (a *Activities) OweLateSweeps(ctx context.Context, names []string) error {
 	for _, name := range names {
 		sweeps = append(sweeps, models.LateSweepOf(name, "a replica was too far behind for the second delete to wait"))
 	}
-	return a.Store.OweSweeps(ctx, sweeps...)
+	return a.Store.RequestSweeps(ctx, sweeps...)
 }

@@ -3,7 +3,7 @@ package activities
 import (
 	"context"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -11,8 +11,8 @@ import (
 type upsert struct{ entries }
 
 func newUpsert(d *Deps, m *models.Model) strategy {
-	return &upsert{entries{d, m, func(ctx context.Context, keys source.Keys, emit source.Emit) error {
-		return d.Source.LoadRows(ctx, m, m.Columns, keys, emit)
+	return &upsert{entries{d, m, func(ctx context.Context, keys mysql.Keys, emit mysql.Emit) error {
+		return d.MySQL.LoadRows(ctx, m, m.Columns, keys, emit)
 	}}}
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -30,7 +30,7 @@ func (a *Activities) examineAll(ctx context.Context, k *keeper, keys []string, f
 		all = append(all, findings...)
 	}
 	err = k.inStrides(ctx, len(keys), func(from, to int) error {
-		return source.Bisect(a.Source, keys[from:to], func(part []string) error {
+		return mysql.Bisect(a.MySQL, keys[from:to], func(part []string) error {
 			findings, err := k.examine(ctx, part, full)
 			if err == nil {
 				keep(findings...)

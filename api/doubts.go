@@ -42,7 +42,7 @@ func (s *Server) doubtRoutes(r routes) {
 			if named := len(in.Body.Keys)+len(in.Body.Patterns) > 0; named == in.Body.All {
 				return models.Settled{}, invalid(`give "keys" or "patterns", or else "all":true`)
 			}
-			switch _, sweeping := s.Store.Board().Sweep(m.Name); {
+			switch _, sweeping := s.Store.Snapshot().Sweep(m.Name); {
 			case verb == "reopen" && m.OwnsAll() && (in.Body.All || len(in.Body.Patterns) > 0):
 				return models.Settled{}, jobs.Conflict(m.Path("owns") + " is all, so every reopened key would be deleted; name the keys, which unstale doubts " + m.Name + " --kept lists")
 			case sweeping && verb == "reopen":
@@ -69,7 +69,7 @@ func (s *Server) listDoubts(ctx context.Context, in *struct {
 		return list, err
 	}
 	if in.Kept {
-		for _, key := range slices.Sorted(maps.Keys(s.Store.Board().Kept[m.Name])) {
+		for _, key := range slices.Sorted(maps.Keys(s.Store.Snapshot().Kept[m.Name])) {
 			list.Items = append(list.Items, Doubt{key})
 		}
 		return list, nil

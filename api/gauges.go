@@ -17,7 +17,7 @@ func (Gauges) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (g Gauges) Collect(out chan<- prometheus.Metric) {
-	report, board := g.Reader.Report(), g.Store.Board()
+	report, snapshot := g.Reader.Report(), g.Store.Snapshot()
 	gauge := func(name, help string, value float64, labels prometheus.Labels) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("unstale_"+name, help, nil, labels), prometheus.GaugeValue, value)
 	}
@@ -44,13 +44,13 @@ func (g Gauges) Collect(out chan<- prometheus.Metric) {
 	gauge("running_workflows", "Workflows that the reader waits for.", float64(report.Backlog.Workflows), nil)
 	for _, m := range g.Catalog {
 		labels := prometheus.Labels{"model": m.Name}
-		_, paused := board.Switches.Pausing(m)
-		_, owed := board.Sweep(m.Name)
+		_, paused := snapshot.Switches.Pausing(m)
+		_, owed := snapshot.Sweep(m.Name)
 		gauge("model_lag_seconds", "The age of the time before which every commit is in the model's keys.", age(report.Model(m.Name).FreshAt), labels)
-		gauge("dead_letters", "Open dead letters.", float64(board.DeadLetters[m.Name]), labels)
+		gauge("dead_letters", "Open dead letters.", float64(snapshot.DeadLetters[m.Name]), labels)
 		gauge("paused", "1 if a switch pauses some or all of the model's changes.", flag(paused), labels)
-		gauge("parked_keys", "Keys that a pause is holding.", float64(board.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name })), labels)
-		gauge("keys_in_doubt", "Keys that a sweep has left, because they may be other data.", float64(board.Doubts[m.Name]), labels)
+		gauge("parked_keys", "Keys that a pause is holding.", float64(snapshot.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name })), labels)
+		gauge("keys_in_doubt", "Keys that a sweep has left, because they may be other data.", float64(snapshot.Doubts[m.Name]), labels)
 		gauge("sweep_owed", "1 if the model is owed a sweep.", flag(owed), labels)
 	}
 }

@@ -128,11 +128,11 @@ func (s *Server) ready(c *gin.Context) {
 
 // Status gathers the status. It answers whatever is down.
 func (s *Server) Status(ctx context.Context) Status {
-	report, board := s.Reader.Report(), s.Store.Board()
+	report, snapshot := s.Reader.Report(), s.Store.Snapshot()
 	status := Status{
 		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
 		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
-		RetentionSeconds: report.Retention.Std().Seconds(), Switches: board.Switches, Temporal: s.Temporal, Inboxes: s.Inboxes,
+		RetentionSeconds: report.Retention.Std().Seconds(), Switches: snapshot.Switches, Temporal: s.Temporal, Inboxes: s.Inboxes,
 		Transactions: report.Transactions,
 	}
 	if age := time.Since(report.FreshAt); !report.FreshAt.IsZero() && age > lagLimit {
@@ -148,7 +148,7 @@ func (s *Server) Status(ctx context.Context) Status {
 		status.Problems = append(status.Problems, err.Error())
 	}
 	for _, m := range s.Catalog {
-		model := modelStatus(m, report.Model(m.Name), board, counts[m.Name])
+		model := modelStatus(m, report.Model(m.Name), snapshot, counts[m.Name])
 		s.addDoubts(ctx, &model)
 		status.Models, status.DeadLetters = append(status.Models, model), status.DeadLetters+model.DeadLetters
 		status.Problems = append(status.Problems, model.problems(m, lately[m.Name])...)
@@ -157,14 +157,14 @@ func (s *Server) Status(ctx context.Context) Status {
 	return status
 }
 
-func modelStatus(m *models.Model, progress models.Behind, board *store.Board, counts models.Counts) ModelStatus {
+func modelStatus(m *models.Model, progress models.Behind, snapshot *store.Snapshot, counts models.Counts) ModelStatus {
 	status := ModelStatus{
-		Name: m.Name, Strategy: m.Strategy, Table: m.Source.String(), Keys: m.Key, Freshness: freshnessAt(progress.FreshAt),
-		WaitingFor: progress.Reason, DeadLetters: board.DeadLetters[m.Name], KeysInDoubt: board.Doubts[m.Name], Counts: counts,
-		ParkedKeys: board.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name }),
+		Name: m.Name, Strategy: m.Strategy, Table: m.MainTable.String(), Keys: m.Key, Freshness: freshnessAt(progress.FreshAt),
+		WaitingFor: progress.Reason, DeadLetters: snapshot.DeadLetters[m.Name], KeysInDoubt: snapshot.Doubts[m.Name], Counts: counts,
+		ParkedKeys: snapshot.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name }),
 	}
-	_, status.Paused = board.Switches.Pausing(m)
-	for _, sweep := range board.Sweeps {
+	_, status.Paused = snapshot.Switches.Pausing(m)
+	for _, sweep := range snapshot.Sweeps {
 		if sweep.Model == m.Name {
 			status.SweepOwed, status.replicasBehind = sweep.Reason, status.replicasBehind || sweep.Late
 		}
@@ -226,7 +226,7 @@ func (s *Server) sync(ctx context.Context, in *struct {
 	defer cancel()
 	err = s.Reader.Sync(ctx, model)
 	synced := Synced{WaitedSeconds: time.Since(start).Round(time.Microsecond).Seconds()}
-	for _, sw := range s.Store.Board().Switches {
+	for _, sw := range s.Store.Snapshot().Switches {
 		if sw.Paused {
 			synced.Paused = append(synced.Paused, sw.String())
 		}
@@ -244,7 +244,7 @@ func (s *Server) explain(ctx context.Context, in *struct {
 	if e.Explanation, err = s.Inspector.Explain(ctx, in.Key); err != nil {
 		return e, err
 	}
-	_, e.Paused = s.Store.Board().Switches.Pausing(m)
+	_, e.Paused = s.Store.Snapshot().Switches.Pausing(m)
 	letters, err := s.Store.Letters(ctx, store.LetterFilter{Model: m.Name, Key: in.Key}, 1)
 	e.DeadLetters = listOf(letters, 1, s.letterView).Items
 	return e, err

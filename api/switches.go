@@ -68,7 +68,7 @@ func (s *Server) addSwitch(ctx context.Context, in *struct{ Body SwitchRequest }
 		return sw, invalid("ttl must be at least 1s")
 	case r.TTL > 0 && !slices.ContainsFunc(s.Catalog, hasTTL):
 		return sw, invalid("the application sets the TTL of invalidate keys, and the switch selects no others")
-	case len(s.Store.Board().Switches) >= maxSwitches:
+	case len(s.Store.Snapshot().Switches) >= maxSwitches:
 		return sw, invalid("%d switches are in force already; end some", maxSwitches)
 	}
 	err = s.Store.AddSwitch(ctx, &sw)

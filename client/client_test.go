@@ -228,7 +228,7 @@ func TestBoundedNeedsKnownAndRecentFreshness(t *testing.T) {
 	f.write("bob", 2)
 	f.Tier, f.Model, f.MaxStaleness = client.Bounded, f.Key("model"), time.Hour
 	for freshAt, version := range map[time.Time]int64{{}: 2, time.Now().Add(-2 * time.Hour): 2, time.Now().Add(-time.Minute): 1} {
-		require.NoError(t, f.service().PublishFreshness(ctx, map[string]time.Time{f.Model: freshAt}))
+		require.NoError(t, f.service().WriteFreshness(ctx, map[string]time.Time{f.Model: freshAt}))
 		f.requireBob(f.cache(), version)
 	}
 }

@@ -126,7 +126,7 @@ func TestACopyInProcessEndsWithItsFreshness(t *testing.T) {
 	f.run(f.beat)
 	stop := f.run(func(running context.Context) (err error) {
 		for ; running.Err() == nil && err == nil; time.Sleep(20 * time.Millisecond) {
-			err = f.service().PublishFreshness(ctx, map[string]time.Time{"users": time.Now()})
+			err = f.service().WriteFreshness(ctx, map[string]time.Time{"users": time.Now()})
 		}
 		return err
 	})

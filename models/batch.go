@@ -97,7 +97,7 @@ func (b Batch) Merge(other Batch) Batch {
 			continue
 		}
 		all := slices.Concat(merged.Work[i].Targets, work.Targets)
-		slices.SortStableFunc(all, func(a, b Target) int { return compareKeys(a.Key, b.Key) })
+		slices.SortStableFunc(all, func(a, b Target) int { return CompareKeys(a.Key, b.Key) })
 		targets := all[:0]
 		for _, t := range all {
 			if n := len(targets); n == 0 || targets[n-1].Key != t.Key {

@@ -18,7 +18,7 @@ func anyDirty(t *rapid.T) Dirty {
 	text := rapid.OneOf(rapid.StringMatching(`k:[0-9]{1,3}`), rapid.Map(rapid.SliceOfN(rapid.Byte(), 0, 4), func(b []byte) string { return string(b) }))
 	dirty := Dirty{}
 	for range rapid.IntRange(0, 250).Draw(t, "hits") {
-		dirty.Add(Hit{Scope{Model: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "model")}, text.Draw(t, "key"), text.Draw(t, "member")})
+		dirty.Add(DirtyKey{Scope{Model: rapid.SampledFrom([]string{"a", "b"}).Draw(t, "model")}, text.Draw(t, "key"), text.Draw(t, "member")})
 	}
 	return dirty
 }
@@ -52,7 +52,7 @@ func TestEveryPartFitsAPayload(t *testing.T) {
 	dirty, noise := Dirty{}, make([]byte, 300*MaxKeySize/2)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for i := range 300 {
-		dirty.Add(Hit{Key: fmt.Sprintf("%x", noise[i*MaxKeySize/2:][:MaxKeySize/2])})
+		dirty.Add(DirtyKey{Key: fmt.Sprintf("%x", noise[i*MaxKeySize/2:][:MaxKeySize/2])})
 	}
 	for _, part := range (Catalog{}).Batch(dirty, Origin{}).Split(1000) {
 		text, err := json.Marshal(part)
@@ -100,7 +100,7 @@ func TestSortKeysAgreesWithComparing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		prefix := rapid.SampledFrom([]string{"", "order:", strings.Repeat("x", 253)}).Draw(t, "prefix")
 		keys := rapid.SliceOfN(rapid.Map(rapid.StringMatching(`[01é]{0,3}`), func(s string) string { return prefix + s }), 200, 400).Draw(t, "keys")
-		want := slices.SortedFunc(slices.Values(keys), compareKeys)
+		want := slices.SortedFunc(slices.Values(keys), CompareKeys)
 		SortKeys(keys)
 		require.Equal(t, want, keys)
 	})

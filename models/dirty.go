@@ -5,15 +5,15 @@ import (
 	"slices"
 )
 
-// Reach says what the strings in a scope are.
-type Reach string
+// TargetKind says what the strings in a scope are.
+type TargetKind string
 
 // The reaches.
 const (
-	Keys     Reach = ""         // keys
-	Patterns Reach = "patterns" // keys with a Wildcard in them
-	Lookups  Reach = "lookups"  // the arguments of a watch's lookup, which gives the keys
-	Whole    Reach = "whole"    // the reasons why any of the model's keys may be stale
+	Keys     TargetKind = ""         // keys
+	Patterns TargetKind = "patterns" // keys with a Wildcard in them
+	Lookups  TargetKind = "lookups"  // the arguments of a watch's lookup, which gives the keys
+	Whole    TargetKind = "whole"    // the reasons why any of the model's keys may be stale
 )
 
 // ChangeSize says how large the change behind some keys was. A key that is cached is refreshed
@@ -43,10 +43,10 @@ func SizeOf(rows, keys int) ChangeSize {
 }
 
 // Mark gives hits this size, unless they are of a larger change already.
-func (size ChangeSize) Mark(hits []Hit) {
-	for i := 0; i < len(hits) && size != Ordinary; i++ {
-		if hits[i].Scope.Size != Bulk {
-			hits[i].Scope.Size = size
+func (size ChangeSize) Mark(dirtied []DirtyKey) {
+	for i := 0; i < len(dirtied) && size != Ordinary; i++ {
+		if dirtied[i].Scope.Size != Bulk {
+			dirtied[i].Scope.Size = size
 		}
 	}
 }
@@ -54,14 +54,14 @@ func (size ChangeSize) Mark(hits []Hit) {
 // Scope is what a set of dirty keys have in common.
 type Scope struct {
 	Model   string     `json:"model"`
-	Reach   Reach      `json:"reach,omitempty"`
+	Kind    TargetKind `json:"reach,omitempty"`
 	Trigger int        `json:"trigger,omitempty"` // whose lookup to run
 	Size    ChangeSize `json:"size,omitempty"`
 	Override
 }
 
-// Hit is one key that a change dirtied. In a collection it names the member too, if known.
-type Hit struct {
+// DirtyKey is one key that a change dirtied. In a collection it names the member too, if known.
+type DirtyKey struct {
 	Scope       Scope
 	Key, Member string
 }
@@ -166,17 +166,17 @@ func (d Dirty) Like() Dirty {
 }
 
 // Add adds hits, and returns at most how many bytes that added.
-func (d Dirty) Add(hits ...Hit) (size int) {
+func (d Dirty) Add(dirtied ...DirtyKey) (size int) {
 	var keys KeySet
-	for i := range hits {
-		hit := &hits[i]
-		if i == 0 || hit.Scope != hits[i-1].Scope {
-			keys = d.In(hit.Scope)
+	for i := range dirtied {
+		dirtyKey := &dirtied[i]
+		if i == 0 || dirtyKey.Scope != dirtied[i-1].Scope {
+			keys = d.In(dirtyKey.Scope)
 		}
 		before := len(keys)
-		keys.Add(hit.Key, hit.Member)
-		if len(keys) > before || hit.Member != "" {
-			size += len(hit.Key) + len(hit.Member) + keyOverhead
+		keys.Add(dirtyKey.Key, dirtyKey.Member)
+		if len(keys) > before || dirtyKey.Member != "" {
+			size += len(dirtyKey.Key) + len(dirtyKey.Member) + keyOverhead
 		}
 	}
 	return size

@@ -144,14 +144,14 @@ type PageWork struct {
 
 // Work describes the handling of one of the job's pages.
 func (j Job) Work(phase string, batch Batch) PageWork {
-	return PageWork{j.Kind, phase, j.Task.DryRun, j.Task.Evict, j.Task.RateLimit / j.Task.Lanes(), batch}
+	return PageWork{j.Kind, phase, j.Task.DryRun, j.Task.Evict, j.Task.RateLimit / j.Task.ParallelPages(), batch}
 }
 
 // MaxPageKeys bounds a page.
 const MaxPageKeys = 50_000
 
-// Lanes is how many pages are handled at once, by as many workers as there are.
-func (t Task) Lanes() int { return min(max(t.RateLimit/MaxPageKeys, 1), 4) }
+// ParallelPages is how many pages are handled at once, by as many workers as there are.
+func (t Task) ParallelPages() int { return min(max(t.RateLimit/MaxPageKeys, 1), 4) }
 
 // Verdict is what comparing a key with MySQL showed.
 type Verdict string

@@ -101,7 +101,7 @@ func (m *Model) checkException(exception *Template) error {
 		if t.prefix != "" && strings.Contains(strings.ReplaceAll(exception.Source, ", ", ","), ","+t.prefix) {
 			return fmt.Errorf(`%q looks like several keys; write them as a list, as in ["a", "b"]`, exception.Source)
 		}
-		if exception.Fits(t.literals("\x00")) {
+		if exception.Fits(t.Literals("\x00")) {
 			return fmt.Errorf("it leaves out every key of %q; narrow it", t.Source)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 // Model is a Spec that has been checked against the schema.
 type Model struct {
 	Spec
-	Source TableName
-	Keys   []*Template
+	MainTable TableName
+	Keys      []*Template
 	// Exceptions are keys that fit a template and are not the model's: those of its except field,
 	// and other models' constant keys.
 	Exceptions []*Template
@@ -59,7 +59,7 @@ func (m *Model) hash() string {
 		Many                                        bool     `json:",omitempty"`
 		Key, Columns, Changed                       []string `json:",omitempty"`
 		Watch                                       []Watch  `json:",omitempty"`
-	}{m.Source.String(), m.Where, m.VersionColumn, m.Query, m.Member, m.Score, m.Strategy, m.Rows == "many", m.Key, m.Columns, m.Changed, m.Watch})
+	}{m.MainTable.String(), m.Where, m.VersionColumn, m.Query, m.Member, m.Score, m.Strategy, m.Rows == "many", m.Key, m.Columns, m.Changed, m.Watch})
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:6])
 }

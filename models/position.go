@@ -32,7 +32,7 @@ func (p Position) String() string { return p.File + ":" + strconv.FormatUint(p.O
 
 // Compare orders two positions of one server.
 func (p Position) Compare(o Position) int {
-	return cmp.Or(compareKeys(p.File, o.File), cmp.Compare(p.Offset, o.Offset))
+	return cmp.Or(CompareKeys(p.File, o.File), cmp.Compare(p.Offset, o.Offset))
 }
 
 // Barrier is a point in the primary's log that a replica can be asked about. One field is set.

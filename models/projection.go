@@ -68,9 +68,9 @@ func (p *Projection) newRoute(m *Model, index int, rename func(string) string) r
 	r := route{model: m, tenant: p.place(rename(trigger.Tenant))}
 	var naming []int
 	bind := func(t *Template) boundTemplate {
-		b := boundTemplate{Template: t, scope: Scope{Model: m.Name, Reach: t.Reach()}}
+		b := boundTemplate{Template: t, scope: Scope{Model: m.Name, Kind: t.Reach()}}
 		if trigger.Lookup != "" {
-			b.scope.Reach, b.scope.Trigger = Lookups, index
+			b.scope.Kind, b.scope.Trigger = Lookups, index
 		}
 		for _, c := range t.Columns {
 			b.places = append(b.places, p.place(rename(c.Name)))
@@ -151,9 +151,9 @@ func (p *Projection) place(column string) int {
 type Policy func(model string, table TableName, tenant []byte) (Override, bool)
 
 // Append appends the keys that a change dirties. It keeps no reference to the change.
-func (p *Projection) Append(hits []Hit, change ChangeEvent, policy Policy) []Hit {
+func (p *Projection) Append(dirtied []DirtyKey, change ChangeEvent, policy Policy) []DirtyKey {
 	images := [][]Value{change.Before, change.After}
-	if change.Before != nil && slices.EqualFunc(change.Before, change.After, Value.equal) {
+	if change.Before != nil && slices.EqualFunc(change.Before, change.After, Value.Equal) {
 		images = images[:1]
 	}
 	for i := range p.routes {
@@ -161,17 +161,17 @@ func (p *Projection) Append(hits []Hit, change ChangeEvent, policy Policy) []Hit
 		if !r.concerns(change) {
 			continue
 		}
-		first := len(hits)
+		first := len(dirtied)
 		for _, image := range images {
 			if image == nil {
 				continue
 			}
 			if override, wanted := policy(r.model.Name, p.Table, valueAt(image, r.tenant).Text); wanted {
-				hits = p.appendImage(hits, first, r, image, override)
+				dirtied = p.appendImage(dirtied, first, r, image, override)
 			}
 		}
 	}
-	return hits
+	return dirtied
 }
 
 func (r *route) concerns(change ChangeEvent) bool {
@@ -179,43 +179,43 @@ func (r *route) concerns(change ChangeEvent) bool {
 	if c := r.cascade; c != nil && (change.Before == nil || update && !c.OnUpdate || !update && !c.OnDelete) {
 		return false
 	}
-	return !update || r.changed == nil || slices.ContainsFunc(r.changed, func(i int) bool { return !change.Before[i].equal(change.After[i]) })
+	return !update || r.changed == nil || slices.ContainsFunc(r.changed, func(i int) bool { return !change.Before[i].Equal(change.After[i]) })
 }
 
 // appendImage appends the hits of one row image, unless they repeat those from hits[first] on.
-func (p *Projection) appendImage(hits []Hit, first int, r *route, image []Value, override Override) []Hit {
+func (p *Projection) appendImage(dirtied []DirtyKey, first int, r *route, image []Value, override Override) []DirtyKey {
 	member := ""
 	if r.member != nil && p.render(r.member, image) == Present {
 		member = string(p.buffer)
 	}
 	for i := range r.keys {
-		hit := Hit{Scope: r.keys[i].scope, Member: member}
-		hit.Scope.Override = override
+		dirtyKey := DirtyKey{Scope: r.keys[i].scope, Member: member}
+		dirtyKey.Scope.Override = override
 		switch presence := p.render(&r.keys[i], image); {
 		case presence == Null:
 			continue
 		case presence == Missing && r.cascade != nil:
-			hit = hit.widen("a foreign key's action followed a change to " + p.Table.String())
+			dirtyKey = dirtyKey.wholeModel("a foreign key's action followed a change to " + p.Table.String())
 		case presence == Missing:
-			hit = hit.widen("a change to " + p.Table.String() + " lacked a column that names the key")
+			dirtyKey = dirtyKey.wholeModel("a change to " + p.Table.String() + " lacked a column that names the key")
 		case len(p.buffer) > MaxKeySize:
-			hit = hit.widen("a change to " + p.Table.String() + " named a key that is too long")
-		case len(r.model.Exceptions) > 0 && hit.Scope.Reach == Keys && r.model.Excepts(string(p.buffer)):
+			dirtyKey = dirtyKey.wholeModel("a change to " + p.Table.String() + " named a key that is too long")
+		case len(r.model.Exceptions) > 0 && dirtyKey.Scope.Kind == Keys && r.model.Excepts(string(p.buffer)):
 			continue
-		case slices.ContainsFunc(hits[first:], func(h Hit) bool {
-			return h.Key == string(p.buffer) && h.Member == member && h.Scope == hit.Scope
+		case slices.ContainsFunc(dirtied[first:], func(h DirtyKey) bool {
+			return h.Key == string(p.buffer) && h.Member == member && h.Scope == dirtyKey.Scope
 		}):
 			continue
 		default:
-			hit.Key = string(p.buffer)
+			dirtyKey.Key = string(p.buffer)
 		}
-		hits = append(hits, hit)
+		dirtied = append(dirtied, dirtyKey)
 	}
-	return hits
+	return dirtied
 }
 
-func (h Hit) widen(reason string) Hit {
-	return Hit{Scope: Scope{Model: h.Scope.Model, Reach: Whole, Override: h.Scope.Override}, Key: reason}
+func (h DirtyKey) wholeModel(reason string) DirtyKey {
+	return DirtyKey{Scope: Scope{Model: h.Scope.Model, Kind: Whole, Override: h.Scope.Override}, Key: reason}
 }
 
 // render writes the template's text to p.buffer, or says what its first absent value lacks.
@@ -240,23 +240,23 @@ func valueAt(image []Value, place int) Value {
 }
 
 // AppendSweeps appends a hit for the whole of each model that depends on the table.
-func (p *Projection) AppendSweeps(hits []Hit, reason string, policy Policy) []Hit {
+func (p *Projection) AppendSweeps(dirtied []DirtyKey, reason string, policy Policy) []DirtyKey {
 	for _, r := range p.routes {
 		if override, wanted := policy(r.model.Name, p.Table, nil); wanted {
-			hits = append(hits, Hit{Scope: Scope{Model: r.model.Name, Override: override}}.widen(reason))
+			dirtied = append(dirtied, DirtyKey{Scope: Scope{Model: r.model.Name, Override: override}}.wholeModel(reason))
 		}
 	}
-	return hits
+	return dirtied
 }
 
 // SweepAll returns a hit for the whole of each model.
-func (c Catalog) SweepAll(reason string, policy Policy) []Hit {
+func (c Catalog) SweepAll(reason string, policy Policy) []DirtyKey {
 	return c.Sweeps(func(*Model, TableName) bool { return true }, reason, policy)
 }
 
 // Sweeps returns a hit for the whole of each model that is affected through one of its tables or views.
-func (c Catalog) Sweeps(affected func(*Model, TableName) bool, reason string, policy Policy) []Hit {
-	var hits []Hit
+func (c Catalog) Sweeps(affected func(*Model, TableName) bool, reason string, policy Policy) []DirtyKey {
+	var dirtied []DirtyKey
 	for _, m := range c {
 		tables := slices.Clone(m.Views)
 		for _, trigger := range m.Triggers {
@@ -264,10 +264,10 @@ func (c Catalog) Sweeps(affected func(*Model, TableName) bool, reason string, po
 		}
 		for _, table := range tables {
 			if override, wanted := policy(m.Name, table, nil); wanted && affected(m, table) {
-				hits = append(hits, Hit{Scope: Scope{Model: m.Name, Override: override}}.widen(reason))
+				dirtied = append(dirtied, DirtyKey{Scope: Scope{Model: m.Name, Override: override}}.wholeModel(reason))
 				break
 			}
 		}
 	}
-	return hits
+	return dirtied
 }

@@ -89,7 +89,7 @@ func (p *Purger) bind(purge Purge) (err error) {
 	if p.url, err = p.template("the URL", strings.TrimSpace(purge.URL)); err != nil {
 		return err
 	}
-	sample := p.url.literals("x")
+	sample := p.url.Literals("x")
 	if _, err := url.Parse(sample); err != nil || !fixedHost.MatchString(sample+"/") || len(p.url.parts) > 0 && !fixedHost.MatchString(p.url.prefix) {
 		return errors.New("write the URL as https://host/path/{column}; a placeholder cannot be part of the host")
 	}

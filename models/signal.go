@@ -25,9 +25,9 @@ type Inbox struct {
 
 // Signal is a service's change, reduced to its keys.
 type Signal struct {
-	ID    string
-	Table TableName
-	Hits  []Hit
+	ID      string
+	Table   TableName
+	Dirtied []DirtyKey
 	// Waiting is saved in place of Hits while the primary lacks the signal's version.
 	Waiting *Waiting
 	// Duplicate is set by the store, for an ID that it has had before.

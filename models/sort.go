@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-func compareKeys(a, b string) int {
+func CompareKeys(a, b string) int {
 	if len(a) != len(b) {
 		return len(a) - len(b)
 	}
@@ -25,7 +25,7 @@ func sortFrom(keys, spare []string, at int) {
 		return int(key[at])
 	}
 	if len(keys) < 32 || at >= 0 && (len(keys[0]) >= 255 || at == len(keys[0])) {
-		slices.SortFunc(keys, compareKeys)
+		slices.SortFunc(keys, CompareKeys)
 		return
 	}
 	var ends [256]int32

@@ -183,7 +183,7 @@ func (t *Template) Searchable() bool {
 }
 
 // Reach says what the template renders.
-func (t *Template) Reach() Reach {
+func (t *Template) Reach() TargetKind {
 	if t.IsPattern() {
 		return Patterns
 	}
@@ -198,8 +198,8 @@ func (t *Template) Boundless() bool {
 // Prefix is the text that all the template's keys start with.
 func (t *Template) Prefix() string { return t.prefix }
 
-// literals is the template's text, with a stand-in for each placeholder.
-func (t *Template) literals(standIn string) string {
+// Literals is the template's text, with a stand-in for each placeholder.
+func (t *Template) Literals(standIn string) string {
 	text := t.prefix
 	for _, p := range t.parts {
 		text += standIn + p.suffix

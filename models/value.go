@@ -60,7 +60,7 @@ type Value struct {
 	Text     []byte
 }
 
-func (v Value) equal(other Value) bool {
+func (v Value) Equal(other Value) bool {
 	return v.Presence == other.Presence && bytes.Equal(v.Text, other.Text)
 }
 

@@ -14,7 +14,7 @@ import (
 const scanInterval = models.Duration(time.Second)
 
 func isAggregate(m *models.Model, scope models.Scope) bool {
-	return m.MinInterval > 0 || scope.Reach == models.Patterns
+	return m.MinInterval > 0 || scope.Kind == models.Patterns
 }
 
 // aggregate sends keys to the model's long-running workflow, a few times in each of its intervals.

@@ -16,7 +16,7 @@ func (s *starter) begin(ctx context.Context) error {
 		return nil
 	}
 	if s.lease.State.Checkpoint == nil {
-		start, err := binlog.Begin(ctx, s.Source)
+		start, err := binlog.Begin(ctx, s.MySQL)
 		if err != nil {
 			return err
 		}
@@ -34,7 +34,7 @@ func (s *starter) jump(ctx context.Context, to models.Position, reason string) e
 	tx := binlog.Transaction{End: mark, Seen: mark, Resume: mark, Redefined: true}
 	if reason != "" {
 		s.Log.Warn("sweeping every model", "reason", reason)
-		tx.Hits, tx.Time = s.Catalog.SweepAll(reason, s.policy), time.Now()
+		tx.Dirtied, tx.Time = s.Catalog.SweepAll(reason, s.policy), time.Now()
 	}
 	_, err := s.queue.addLogged(ctx, &tx)
 	return err
@@ -46,7 +46,7 @@ func (s *starter) tail(ctx context.Context) {
 		s.withoutLog(ctx)
 		return
 	}
-	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: s.policy}
+	reader := binlog.Reader{MySQL: s.MySQL, Catalog: s.Catalog, Policy: s.policy}
 	var lost error
 	for pause := time.Duration(0); sleep(ctx, pause) == nil; {
 		connected := false
@@ -76,9 +76,9 @@ func (s *starter) tail(ctx context.Context) {
 // from there, its end.
 func (s *starter) reposition(ctx context.Context, lost error) (models.Position, error) {
 	stopped := s.queue.place().end.Position()
-	from, doubt, err := binlog.Resume(ctx, s.Source, stopped)
+	from, doubt, err := binlog.Resume(ctx, s.MySQL, stopped)
 	if err == nil && lost != nil && doubt == "" {
-		from, err = binlog.Begin(ctx, s.Source)
+		from, err = binlog.Begin(ctx, s.MySQL)
 		doubt = lost.Error()
 	}
 	if err == nil && (from != stopped || doubt != "") {
@@ -89,13 +89,13 @@ func (s *starter) reposition(ctx context.Context, lost error) (models.Position, 
 
 func (s *starter) take(ctx context.Context, tx *binlog.Transaction) error {
 	behind, err := s.queue.addLogged(ctx, tx)
-	if len(tx.Hits) == 0 {
+	if len(tx.Dirtied) == 0 {
 		return err
 	}
 	if !behind { // else their workflow is as near as this would be
-		s.offerEarly(tx.Hits)
+		s.offerEarly(tx.Dirtied)
 	}
-	if tx.Hits[len(tx.Hits)-1].Key == binlog.StatementLogged {
+	if tx.Dirtied[len(tx.Dirtied)-1].Key == binlog.StatementLogged {
 		s.Metrics.Statements.Inc()
 	}
 	return err

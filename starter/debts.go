@@ -29,7 +29,7 @@ func (s *starter) mirrorDebts() {
 	d := &s.debts
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	board, next := s.Store.Board(), map[string][]debt{}
+	snapshot, next := s.Store.Snapshot(), map[string][]debt{}
 	keep := func(name, model, what string, owed, done int64) {
 		for len(d.byName[name]) > 0 && d.byName[name][len(d.byName[name])-1].owed > done {
 			last := len(d.byName[name]) - 1
@@ -45,12 +45,12 @@ func (s *starter) mirrorDebts() {
 			next[name] = append(next[name], debt{s.ledger.hold(hold{ticket: t, blocks: freshness, model: model, what: what}), owed})
 		}
 	}
-	for _, sweep := range board.Sweeps {
+	for _, sweep := range snapshot.Sweeps {
 		if !sweep.Late {
 			keep(sweep.Name, sweep.Model, fmt.Sprintf("a sweep of %s (%s)", sweep.Model, sweep.Reason), sweep.Owed, sweep.Done)
 		}
 	}
-	for _, parked := range board.Parked {
+	for _, parked := range snapshot.Parked {
 		what := pausedText(parked.Model, parked.PausedBy)
 		keep(what, parked.Model, what, 1, 0)
 	}
@@ -76,7 +76,7 @@ func (s *starter) backdateDebts() {
 // sweepsOf returns the sweeps that make a model right when any of its keys may be stale.
 func (s *starter) sweepsOf(m *models.Model, reason string) []models.Sweep {
 	sweeps := []models.Sweep{models.SweepOf(m.Name, reason)}
-	if !m.Fills() && s.Source.HasReplicas() {
+	if !m.Fills() && s.MySQL.HasReplicas() {
 		sweeps = append(sweeps, models.LateSweepOf(m.Name, reason))
 	}
 	return sweeps
@@ -86,7 +86,7 @@ func (s *starter) owe(ctx context.Context, sweeps ...models.Sweep) error {
 	if len(sweeps) == 0 {
 		return nil
 	}
-	err := s.persist(ctx, savingState, func() error { return s.Store.OweSweeps(ctx, sweeps...) })
+	err := s.persist(ctx, savingState, func() error { return s.Store.RequestSweeps(ctx, sweeps...) })
 	s.mirrorDebts()
 	return err
 }
@@ -100,7 +100,7 @@ const (
 // sweep runs each sweep that is owed.
 func (s *starter) sweep(ctx context.Context) {
 	if s.Store.Shared { // let workers on an older config learn that it is old
-		_ = sleep(ctx, 2*store.BoardInterval)
+		_ = sleep(ctx, 2*store.SnapshotInterval)
 	}
 	var running sync.Map
 	var jobs sync.WaitGroup
@@ -109,7 +109,7 @@ func (s *starter) sweep(ctx context.Context) {
 	for {
 		changed := s.Store.Changed()
 		s.mirrorDebts()
-		for _, sweep := range s.Store.Board().Sweeps {
+		for _, sweep := range s.Store.Snapshot().Sweeps {
 			if _, busy := running.LoadOrStore(sweep.Name, true); !busy {
 				jobs.Go(func() {
 					defer running.Delete(sweep.Name)
@@ -130,13 +130,13 @@ func (s *starter) sweep(ctx context.Context) {
 
 // runSweep reports whether it tried. A sweep that fails or is canceled is still owed.
 func (s *starter) runSweep(ctx context.Context, name string, turns chan struct{}) bool {
-	if sweep, _ := s.Store.Board().Sweep(name); !sweep.Late { // a late one may wait for days
+	if sweep, _ := s.Store.Snapshot().Sweep(name); !sweep.Late { // a late one may wait for days
 		turns <- struct{}{}
 		defer func() { <-turns }()
 	}
-	board := s.Store.Board()
-	sweep, owed := board.Sweep(name)
-	override, _ := board.Switches.Policy(sweep.Model, models.TableName{}, nil)
+	snapshot := s.Store.Snapshot()
+	sweep, owed := snapshot.Sweep(name)
+	override, _ := snapshot.Switches.Policy(sweep.Model, models.TableName{}, nil)
 	if !owed || override.PausedBy != 0 || ctx.Err() != nil {
 		return false
 	}

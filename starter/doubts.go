@@ -14,7 +14,7 @@ import (
 // Read the ledger first: a sweep records its keys in doubt before it leaves the ledger.
 func (d *Deps) inDoubt() map[string]string {
 	reasons := map[string]string{}
-	for model, count := range d.Store.Board().Doubts {
+	for model, count := range d.Store.Snapshot().Doubts {
 		reasons[model] = fmt.Sprintf("%s in doubt, which unstale doubts %s lists", english.Plural(count, "key", ""), model)
 	}
 	return reasons

@@ -19,19 +19,19 @@ type earlyDeletes struct {
 
 const maxEarly = 20_000
 
-func (s *starter) offerEarly(hits []models.Hit) {
+func (s *starter) offerEarly(dirtied []models.DirtyKey) {
 	e := &s.early
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for i := range hits {
-		scope := &hits[i].Scope
+	for i := range dirtied {
+		scope := &dirtied[i].Scope
 		m := s.byName[scope.Model]
 		unlimited := m.RateLimit == 0 && m.MinInterval == 0 && scope.PausedBy == 0 && scope.LimitedBy == 0
-		if m.Strategy == models.Invalidate && scope.Reach == models.Keys && unlimited && e.count < maxEarly {
+		if m.Strategy == models.Invalidate && scope.Kind == models.Keys && unlimited && e.count < maxEarly {
 			if e.byModel == nil {
 				e.byModel = map[string][]string{}
 			}
-			e.byModel[m.Name], e.count = append(e.byModel[m.Name], hits[i].Key), e.count+1
+			e.byModel[m.Name], e.count = append(e.byModel[m.Name], dirtied[i].Key), e.count+1
 			e.added.fire()
 		}
 	}

@@ -31,7 +31,7 @@ func (s *starter) deleteOnly(ctx context.Context, o *outage) {
 				switch {
 				case scope.PausedBy != 0:
 					delete(b.dirty, scope)
-				case scope.Reach == models.Whole:
+				case scope.Kind == models.Whole:
 					o.unswept.add(scope.Model)
 					delete(b.dirty, scope)
 				}
@@ -57,7 +57,7 @@ func (s *starter) discard(ctx context.Context, dirty models.Dirty, origin models
 
 // deleteLogged feeds the fallback with the binlog.
 func (s *starter) deleteLogged(ctx context.Context, o *outage, deletes *queue) {
-	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: s.policy}
+	reader := binlog.Reader{MySQL: s.MySQL, Catalog: s.Catalog, Policy: s.policy}
 	since, from := maps.Clone(o.since), o.hold.from
 	for ctx.Err() == nil {
 		err := reader.Read(ctx, from.Position(), func(tx *binlog.Transaction) error {
@@ -66,7 +66,7 @@ func (s *starter) deleteLogged(ctx context.Context, o *outage, deletes *queue) {
 			_, err := deletes.addLogged(ctx, tx)
 			return err
 		})
-		if errors.Is(err, binlog.ErrLost) || from.Place().Server != s.Source.Server().Identity {
+		if errors.Is(err, binlog.ErrLost) || from.Place().Server != s.MySQL.Server().Identity {
 			s.Log.Warn("some changes cannot be read for deletion without Temporal", "from", from.Place(), "error", err)
 			from = s.skipLostLog(ctx, since)
 			for _, m := range s.Catalog {
@@ -88,9 +88,9 @@ func (s *starter) skipLostLog(ctx context.Context, since unfinished) binlog.Mark
 	}
 	var end models.Position
 	_ = s.persist(ctx, askingMySQL, func() error { // the main reader may be stuck on a former primary
-		_, err := s.Source.Locate(ctx)
+		_, err := s.MySQL.Locate(ctx)
 		if err == nil {
-			end, err = binlog.Begin(ctx, s.Source)
+			end, err = binlog.Begin(ctx, s.MySQL)
 		}
 		return err
 	})
@@ -103,10 +103,10 @@ func (s *starter) deleteQueued(ctx context.Context, o *outage, deletes *queue) {
 	batches := s.relay.batches()
 	lastRead := map[uint64]uint64{} // a row's id, by the switch that had paused it
 	for more := true; more || sleep(ctx, signalInterval/2) == nil; {
-		board := s.Store.Board()
+		snapshot := s.Store.Snapshot()
 		ended := []uint64{0} // the ids of ended pauses, and zero for rows that were never paused
-		for _, parked := range board.Parked {
-			if _, inForce := board.Switches.Find(parked.PausedBy); !inForce {
+		for _, parked := range snapshot.Parked {
+			if _, inForce := snapshot.Switches.Find(parked.PausedBy); !inForce {
 				ended = append(ended, parked.PausedBy)
 			}
 		}
@@ -114,7 +114,7 @@ func (s *starter) deleteQueued(ctx context.Context, o *outage, deletes *queue) {
 		for _, pausedBy := range ended {
 			rows, _ := s.Store.QueuedAfter(ctx, pausedBy, lastRead[pausedBy], relayRows) // the relay reports a store that fails
 			for _, row := range rows {
-				dirty := s.resumed(row.Batch, board.Switches)
+				dirty := s.resumed(row.Batch, snapshot.Switches)
 				if number, taken := batches[row.ID]; taken {
 					o.since.dropFinishedKeys(dirty, number)
 				}

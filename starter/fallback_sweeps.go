@@ -39,7 +39,7 @@ func (u *unsweptModels) takeAll() []string {
 
 // dueSweeps lists the sweeps that the config's models need now.
 func (s *starter) dueSweeps() []models.Sweep {
-	return slices.DeleteFunc(slices.Clone(s.Store.Board().Sweeps), func(sweep models.Sweep) bool { return sweep.Late || sweep.Retired != nil })
+	return slices.DeleteFunc(slices.Clone(s.Store.Snapshot().Sweeps), func(sweep models.Sweep) bool { return sweep.Late || sweep.Retired != nil })
 }
 
 // deleteUnswept stands in for sweeps in a long outage: it deletes all the keys of each model that
@@ -66,7 +66,7 @@ func (s *starter) deleteUnswept(ctx context.Context, unswept *unsweptModels) {
 				continue
 			}
 			s.Log.Warn("deleting all the keys of a model, because Temporal cannot run its sweep", "model", name)
-			whole.In(models.Scope{Model: name, Reach: models.Whole}).Add("Temporal is out", "")
+			whole.In(models.Scope{Model: name, Kind: models.Whole}).Add("Temporal is out", "")
 		}
 		if len(whole) > 0 {
 			s.discard(ctx, whole, models.Origin{})

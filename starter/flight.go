@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unstale/unstale/internal/binlog"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -37,10 +37,10 @@ func (s *starter) ready(ctx context.Context, b *batch) error {
 		}
 	}
 	return s.persist(ctx, askingMySQL, func() error {
-		if _, err := s.Source.Expect(ctx, models.Origin{Schema: b.origin.Schema}); err != nil {
+		if _, err := s.MySQL.Expect(ctx, models.Origin{Schema: b.origin.Schema}); err != nil {
 			return err
 		}
-		return s.Source.Resolve(ctx, s.Catalog, b.dirty)
+		return s.MySQL.Resolve(ctx, s.Catalog, b.dirty)
 	})
 }
 
@@ -48,11 +48,11 @@ func (s *starter) ready(ctx context.Context, b *batch) error {
 // latest mark instead: a failover may have lost this one's commits, and is followed by a sweep.
 func (s *starter) awaitVisible(ctx context.Context, seen binlog.Mark) error {
 	return s.persist(ctx, askingMySQL, func() error {
-		err := s.Source.AwaitVisible(ctx, seen.Position().GTIDs)
+		err := s.MySQL.AwaitVisible(ctx, seen.Position().GTIDs)
 		if err != nil {
 			seen = s.queue.place().seen
 		}
-		if errors.Is(err, source.ErrNotYet) {
+		if errors.Is(err, mysql.ErrNotYet) {
 			return errors.New("a commit in the binlog is not visible yet; semi-sync may be waiting for a replica")
 		}
 		return err
@@ -70,7 +70,7 @@ func (s *starter) route(ctx context.Context, dirty models.Dirty, t ticket) error
 			continue
 		case scope.PausedBy != 0:
 			err = s.park(ctx, scope, part, t)
-		case scope.Reach == models.Whole:
+		case scope.Kind == models.Whole:
 			sweeps = append(sweeps, s.sweepsOf(m, keys.Targets()[0].Key)...)
 		case !s.withinRate(m, scope, len(keys)):
 			err = s.throttle(ctx, m, scope, part, t)

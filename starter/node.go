@@ -34,7 +34,7 @@ func (n *Node) Run(ctx context.Context) error {
 		if err != nil && !failing && ctx.Err() == nil {
 			n.Log.Warn("standing by", "cause", err)
 		}
-		if failing = err != nil; sleep(ctx, store.BoardInterval) != nil {
+		if failing = err != nil; sleep(ctx, store.SnapshotInterval) != nil {
 			return nil
 		}
 	}
@@ -45,9 +45,9 @@ func (n *Node) Report() models.Report {
 	if s := n.reader.Load(); s != nil {
 		return s.report()
 	}
-	board := n.Store.Board()
-	report := board.State.Report
-	if board.State.Holder == "" || time.Since(board.Beaten) > store.LeaseTimeout || report.Instance != board.State.Holder {
+	snapshot := n.Store.Snapshot()
+	report := snapshot.State.Report
+	if snapshot.State.Holder == "" || time.Since(snapshot.Beaten) > store.LeaseTimeout || report.Instance != snapshot.State.Holder {
 		report.Problems = []string{"no instance is reading the log"}
 	}
 	return report
@@ -114,7 +114,7 @@ func (n *Node) Settle(ctx context.Context, model string) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
 		err := error(nil)
-		if _, paused := n.Store.Board().Switches.Pausing(n.Catalog.Named(model)); !paused {
+		if _, paused := n.Store.Snapshot().Switches.Pausing(n.Catalog.Named(model)); !paused {
 			err = n.awaitChanges(attempt, model)
 		}
 		cancel()

@@ -51,7 +51,7 @@ func (s *starter) noteDeleted(o *outage, dirty models.Dirty) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for scope, keys := range dirty {
-		if m := s.byName[scope.Model]; m != nil && m.FillsAbsent() && scope.Reach == models.Keys && o.refillSize < flightBytes {
+		if m := s.byName[scope.Model]; m != nil && m.FillsAbsent() && scope.Kind == models.Keys && o.refillSize < flightBytes {
 			o.refillSize += o.refill.Merge(models.Dirty{scope: keys})
 		}
 	}
@@ -103,8 +103,8 @@ func (u unfinished) removeOldest() {
 // model that is not in u keeps all its hits.
 func (u unfinished) dropFinishedHits(tx *binlog.Transaction) {
 	end := tx.End.Place()
-	tx.Hits = slices.DeleteFunc(tx.Hits, func(hit models.Hit) bool {
-		since := u[hit.Scope.Model].from.Place()
+	tx.Dirtied = slices.DeleteFunc(tx.Dirtied, func(dirtyKey models.DirtyKey) bool {
+		since := u[dirtyKey.Scope.Model].from.Place()
 		order := end.Compare(since) // a partial transaction's End is where it began
 		return end.Server == since.Server && (order < 0 || order == 0 && !tx.Partial)
 	})

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/binlog"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -71,7 +71,7 @@ func (s *starter) sample(ctx context.Context) {
 				freshAt[model] = time.Time{}
 			}
 			// These fail when Redis is full, and readers then see freshness grow old, as they should.
-			_ = errors.Join(s.Cache.PublishFreshness(ctx, freshAt), s.Cache.Broadcast(ctx, nil))
+			_ = errors.Join(s.Cache.WriteFreshness(ctx, freshAt), s.Cache.Broadcast(ctx, nil))
 		}
 		_ = sleep(ctx, tick-time.Since(start))
 	}
@@ -147,16 +147,16 @@ func (s *starter) measure(ctx context.Context, end models.Position) {
 	unread, retention := end.Offset-min(at.Offset, end.Offset), p.retention
 	due := time.Since(p.retentionAsked) > time.Minute
 	if due || at.File != end.File {
-		files, err := s.Source.LogFiles(ctx)
+		files, err := s.MySQL.LogFiles(ctx)
 		if err != nil {
 			return
 		}
 		// A file expires a fixed time after its last write, which is when the next was begun.
-		next := slices.IndexFunc(files, func(f source.LogFile) bool { return f.Name == at.File }) + 1
-		if unread = source.Distance(files, at, end); due {
-			retention, _ = s.Source.Retention(ctx)
+		next := slices.IndexFunc(files, func(f mysql.LogFile) bool { return f.Name == at.File }) + 1
+		if unread = mysql.Distance(files, at, end); due {
+			retention, _ = s.MySQL.Retention(ctx)
 			if p.retentionAsked = time.Now(); retention > 0 && next > 0 && next < len(files) {
-				closed, _ := binlog.Created(ctx, s.Source, files[next].Name)
+				closed, _ := binlog.Created(ctx, s.MySQL, files[next].Name)
 				retention = max(retention-models.Duration(time.Since(closed).Truncate(time.Second)), models.Duration(time.Second))
 			}
 		}

@@ -41,7 +41,7 @@ func (s *starter) owePurges(ctx context.Context, m *models.Model, batch models.B
 }
 
 func (s *starter) savePurges(ctx context.Context, entry models.PurgeEntry, keys []string) error {
-	dropped, err := s.Store.OwePurges(ctx, entry, keys)
+	dropped, err := s.Store.AddPurges(ctx, entry, keys)
 	if dropped == 0 {
 		return err
 	}
@@ -70,7 +70,7 @@ func (s *starter) purge(ctx context.Context) {
 }
 
 func (s *starter) runPurge(ctx context.Context, entry models.PurgeEntry) error {
-	if owed, err := s.Store.OwedPurges(ctx, entry, 1); err != nil || len(owed) == 0 {
+	if owed, err := s.Store.PendingPurges(ctx, entry, 1); err != nil || len(owed) == 0 {
 		return err
 	}
 	run, err := s.start(ctx, client.StartWorkflowOptions{

@@ -84,7 +84,7 @@ func (q *queue) addLogged(ctx context.Context, tx *binlog.Transaction) (behind b
 	if tx.Redefined {
 		q.schema++
 	}
-	if len(tx.Hits) > 0 {
+	if len(tx.Dirtied) > 0 {
 		if err := q.room.until(ctx, &q.mu, q.hasRoom); err != nil {
 			return false, err
 		}
@@ -95,7 +95,7 @@ func (q *queue) addLogged(ctx context.Context, tx *binlog.Transaction) (behind b
 		if !tx.Partial {
 			b.origin.Transactions++
 		}
-		b.size, b.hits, b.logged = b.size+b.dirty.Add(tx.Hits...), b.hits+len(tx.Hits), true
+		b.size, b.hits, b.logged = b.size+b.dirty.Add(tx.Dirtied...), b.hits+len(tx.Dirtied), true
 		age := time.Since(tx.Time)
 		if tx.Time.Nanosecond() == 0 { // MariaDB logs whole seconds
 			age -= time.Second

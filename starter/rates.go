@@ -20,7 +20,7 @@ type limiters struct {
 // limiter returns what limits a scope's keys now, or nil. A switch's limit replaces the model's.
 func (s *starter) limiter(m *models.Model, scope models.Scope) *rate.Limiter {
 	key, limit := m.Name, m.RateLimit
-	if sw, inForce := s.Store.Board().Switches.Find(scope.LimitedBy); inForce {
+	if sw, inForce := s.Store.Snapshot().Switches.Find(scope.LimitedBy); inForce {
 		key, limit = fmt.Sprint(" ", sw.ID), sw.RateLimit
 	}
 	if limit == 0 {

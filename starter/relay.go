@@ -81,7 +81,7 @@ func (s *starter) drainQueued(ctx context.Context) error {
 		}
 	}
 	for s.relay.fumbled = true; ; {
-		switches := s.Store.Board().Switches
+		switches := s.Store.Snapshot().Switches
 		var pausing []uint64
 		for _, sw := range switches {
 			pausing = append(pausing, sw.ID)

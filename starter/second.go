@@ -19,10 +19,10 @@ func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) er
 		err := s.owePurges(ctx, m, part, t)
 		switch {
 		case err != nil || !s.needsSecondDelete(m):
-		case len(work.Targets) >= models.BulkKeys && work.Reach == models.Keys: // enough for a workflow of its own
+		case len(work.Targets) >= models.BulkKeys && work.Kind == models.Keys: // enough for a workflow of its own
 			err = s.deleteAgain(ctx, m.SecondDelete, part, false)
 		default:
-			err = s.send(ctx, s.secondLane(m, work.Reach == models.Patterns), part.Dirty(), t)
+			err = s.send(ctx, s.secondLane(m, work.Kind == models.Patterns), part.Dirty(), t)
 		}
 		if err != nil {
 			return err
@@ -34,7 +34,7 @@ func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) er
 // needsSecondDelete reports whether an application can put an old value back. One that read a
 // generation before it changed writes under the old number, where only a replica can mislead it.
 func (s *starter) needsSecondDelete(m *models.Model) bool {
-	return !m.Fills() && (s.Source.HasReplicas() || m.Strategy == models.Invalidate && m.SecondDelete > 0)
+	return !m.Fills() && (s.MySQL.HasReplicas() || m.Strategy == models.Invalidate && m.SecondDelete > 0)
 }
 
 // secondLane gathers keys into one delayed workflow a second. The checkpoint passes them only
@@ -56,10 +56,10 @@ func (s *starter) secondLane(m *models.Model, scans bool) *lane {
 // deleteAgain starts the workflows of a second delete and, with await, waits for their end.
 func (s *starter) deleteAgain(ctx context.Context, delay models.Duration, all models.Batch, await bool) error {
 	in := models.SecondDelete{Delay: delay}
-	if s.Source.HasReplicas() {
+	if s.MySQL.HasReplicas() {
 		err := s.persist(ctx, askingMySQL, func() error {
-			barrier, err := s.Source.Barrier(ctx)
-			in.Replicas, in.ReplicaWait = &barrier, s.Source.ReplicaWait()
+			barrier, err := s.MySQL.Barrier(ctx)
+			in.Replicas, in.ReplicaWait = &barrier, s.MySQL.ReplicaWait()
 			return err
 		})
 		if err != nil {

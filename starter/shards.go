@@ -38,7 +38,7 @@ func (s *starter) checkShards(ctx context.Context) error {
 		for _, m := range s.Catalog {
 			sweeps = append(sweeps, models.SweepOf(m.Name, reason))
 		}
-		if err := s.Store.OweSweeps(ctx, sweeps...); err != nil {
+		if err := s.Store.RequestSweeps(ctx, sweeps...); err != nil {
 			return err
 		}
 		s.Log.Warn("sweeping every model", "reason", reason)

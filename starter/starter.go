@@ -22,8 +22,8 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
@@ -35,7 +35,7 @@ type Deps struct {
 	Sources  config.Sources
 	Intake   *intake.Intake
 	Catalog  models.Catalog
-	Source   *source.Source
+	MySQL    *mysql.Primary
 	Cache    *cache.Cache
 	Peers    *ownership.Peers
 	Store    *store.Store
@@ -133,13 +133,13 @@ func (s *starter) serve(ctx context.Context) error {
 // prepare settles what this term owes for the time before it.
 func (s *starter) prepare(ctx context.Context) error {
 	err := s.persist(ctx, readingLog, func() error {
-		recorded := s.Store.Board().Fingerprints
+		recorded := s.Store.Snapshot().Fingerprints
 		added := slices.DeleteFunc(slices.Clone(s.Catalog), func(m *models.Model) bool { return recorded[m.Name] != "" })
 		stale, err := s.Peers.MayBeStale(ctx, added)
 		if err != nil {
 			return err
 		}
-		if err := s.Store.Reshape(ctx, s.Catalog, stale); err != nil {
+		if err := s.Store.RecordModels(ctx, s.Catalog, stale); err != nil {
 			return err
 		}
 		// Other deployments must know of this one before it writes a key. A full Redis takes neither.
@@ -171,5 +171,5 @@ func (s *starter) drain(ctx context.Context) error {
 
 // policy is the models.Policy of the switches in force.
 func (s *starter) policy(model string, table models.TableName, tenant []byte) (models.Override, bool) {
-	return s.Store.Board().Switches.Policy(model, table, tenant)
+	return s.Store.Snapshot().Switches.Policy(model, table, tenant)
 }

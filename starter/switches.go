@@ -20,11 +20,11 @@ func (s *starter) park(ctx context.Context, scope models.Scope, dirty models.Dir
 		hold: hold{blocks: checkpoint | freshness, model: scope.Model, what: pausedText(scope.Model, scope.PausedBy)},
 		pace: time.Second, parallel: 1,
 		deliver: func(ctx context.Context, dirty models.Dirty, _ *hold) error {
-			switch over := s.Store.Board().ParkedKeys(same) > maxParked; {
+			switch over := s.Store.Snapshot().ParkedKeys(same) > maxParked; {
 			case over && full:
 				return nil
 			case over:
-				dirty = models.Dirty{{Model: scope.Model, Reach: models.Whole}: {"more of its keys changed during a pause than are kept": nil}}
+				dirty = models.Dirty{{Model: scope.Model, Kind: models.Whole}: {"more of its keys changed during a pause than are kept": nil}}
 				fallthrough
 			default:
 				full = over

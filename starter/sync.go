@@ -19,14 +19,14 @@ type goal struct {
 
 // setGoal finds the end of each source.
 func (s *starter) setGoal(ctx context.Context) (g goal, err error) {
-	g.asked, g.at = s.Store.Board().State.SyncAsked, time.Now()
+	g.asked, g.at = s.Store.Snapshot().State.SyncAsked, time.Now()
 	if err := s.coverSignals(ctx, &g); err != nil {
 		return g, err
 	}
 	if err := s.note(ctx, savingState, s.drainQueued(ctx)); err != nil || !s.Sources.Binlog {
 		return g, err
 	}
-	g.end, err = s.Source.End(ctx)
+	g.end, err = s.MySQL.End(ctx)
 	return g, s.note(ctx, askingMySQL, err)
 }
 
@@ -85,7 +85,7 @@ func (s *starter) awaitCommitted(ctx context.Context, model string) (left []stri
 		if stop(); read {
 			break
 		}
-		if end, err := s.Source.End(ctx); err != nil || end.Server != g.end.Server || end.Compare(g.end) < 0 {
+		if end, err := s.MySQL.End(ctx); err != nil || end.Server != g.end.Server || end.Compare(g.end) < 0 {
 			return nil, fmt.Errorf("the binlog to be read from %s to %s", s.queue.place().end.Place(), g.end)
 		}
 	}

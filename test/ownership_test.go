@@ -344,8 +344,8 @@ func TestWorkersKeepToTheirKeyspacesWhateverAWorkflowSays(t *testing.T) {
 		return started.Get(ctx, nil)
 	}
 	for _, model := range []string{"t", "old", "pages", "none", ""} {
-		work := func(reach models.Reach, keys ...string) models.Work {
-			return models.Work{Scope: models.Scope{Model: model, Reach: reach}, Fingerprint: fingerprint, Targets: models.TargetsOf(keys)}
+		work := func(reach models.TargetKind, keys ...string) models.Work {
+			return models.Work{Scope: models.Scope{Model: model, Kind: reach}, Fingerprint: fingerprint, Targets: models.TargetsOf(keys)}
 		}
 		batch := models.Batch{Work: []models.Work{
 			work(models.Keys, append(theirs, "old:2", "unstale:fresh")...), work(models.Patterns, "session:{*}", "{*}", "pages:{*}"), work(models.Whole, "why"),

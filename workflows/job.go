@@ -74,7 +74,7 @@ func (j *job) work(ctx workflow.Context) (finished bool, err error) {
 
 // awaitTurn waits until another page may be handled.
 func (j *job) awaitTurn(ctx workflow.Context) error {
-	if err := workflow.Await(ctx, func() bool { return j.handling < j.Job.Task.Lanes() }); err != nil {
+	if err := workflow.Await(ctx, func() bool { return j.handling < j.Job.Task.ParallelPages() }); err != nil {
 		return err
 	}
 	if j.Job.Paused && j.failure == nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/metrics"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
 )
@@ -33,7 +33,7 @@ func Version() string {
 // Servers are the connections, and the models checked against them.
 type Servers struct {
 	Config   *config.Config
-	Source   *source.Source
+	MySQL    *mysql.Primary
 	Cache    *cache.Cache
 	Catalog  models.Catalog
 	Problems models.Problems
@@ -68,8 +68,8 @@ func (s *Servers) connectMySQL(ctx context.Context) {
 		return
 	}
 	s.checkSources(ctx)
-	if s.Catalog = s.Source.Compile(ctx, s.Config.Models, &s.Problems); s.Config.Sources.Binlog {
-		s.Source.CheckLogged(ctx, s.Catalog, &s.Problems)
+	if s.Catalog = s.MySQL.Compile(ctx, s.Config.Models, &s.Problems); s.Config.Sources.Binlog {
+		s.MySQL.CheckLogged(ctx, s.Catalog, &s.Problems)
 	}
 }
 

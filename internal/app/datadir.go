@@ -13,7 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/store"
 )
 
@@ -70,7 +70,7 @@ func (s *Servers) token() (config.Secret, error) {
 func (s *Servers) openStore(ctx context.Context) (st *store.Store, err error) {
 	if state := s.Config.State; state.URL.Scheme == "" {
 		st, err = store.OpenSQLite(ctx, filepath.Join(string(s.Config.DataDir), "state.db"))
-	} else if endpoint, tlsErr := source.NewEndpoint(state.URL, state.TLS); tlsErr != nil {
+	} else if endpoint, tlsErr := mysql.NewEndpoint(state.URL, state.TLS); tlsErr != nil {
 		return nil, tlsErr
 	} else if st, err = store.OpenMySQL(ctx, endpoint.Driver()); err != nil {
 		err = fmt.Errorf("%w; the database must exist, and the user needs GRANT CREATE, ALTER, INDEX, SELECT, INSERT, UPDATE, DELETE ON `%s`.*", err, state.URL.Path)

@@ -23,12 +23,12 @@ func (s *Servers) Examine(ctx context.Context) {
 			s.Problems.Add("state.url", "%v", err)
 		}
 	}
-	if s.Source != nil && s.Config.Sources.Binlog {
+	if s.MySQL != nil && s.Config.Sources.Binlog {
 		s.checkCascades(ctx)
-		s.Source.CheckTriggers(ctx, s.Catalog, &s.Problems)
+		s.MySQL.CheckTriggers(ctx, s.Catalog, &s.Problems)
 	}
 	for _, m := range s.Catalog {
-		s.Source.CheckPlans(ctx, m, &s.Problems)
+		s.MySQL.CheckPlans(ctx, m, &s.Problems)
 	}
 	if s.Cache != nil {
 		keys, _ := s.Cache.Sample(ctx, sampleSize) // checkRedis has reported a scan that fails
@@ -56,12 +56,12 @@ const shownEntries = 10
 func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
 	// doctor does not know this deployment's id. With a start in the future, a running service on the
 	// same tables counts as this deployment, and not as another.
-	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Since: time.Now().Add(time.Hour)}
-	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(string) models.KeySet { return nil }}
+	peers := &ownership.Peers{MySQL: s.MySQL, Cache: s.Cache, Since: time.Now().Add(time.Hour)}
+	owners := &ownership.Classifier{MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Kept: func(string) models.KeySet { return nil }}
 	byModel := s.Catalog.ByModel(keys)
 	for _, m := range s.Catalog {
 		if sharers, _ := peers.Sharing(ctx, m); len(sharers) > 0 {
-			s.Problems.Warn(m.Path("key"), "another deployment keeps these keys in this Redis too, from %s, so a sweep leaves in doubt every key that has no row here; if you can, give each a prefix of its own", sharers[0].Source)
+			s.Problems.Warn(m.Path("key"), "another deployment keeps these keys in this Redis too, from %s, so a sweep leaves in doubt every key that has no row here; if you can, give each a prefix of its own", sharers[0].MainTable)
 			continue
 		}
 		answer, err := owners.Classify(ctx, ownership.Question{Model: m, Keys: byModel[m]})
@@ -96,7 +96,7 @@ func adviseExceptions(m *models.Model, unknown, owned []string) string {
 
 // checkCascades projects a change to each parent row, to see which models it would sweep.
 func (s *Servers) checkCascades(ctx context.Context) {
-	cascades, err := s.Source.Cascades(ctx)
+	cascades, err := s.MySQL.Cascades(ctx)
 	if err != nil {
 		s.Problems.Warn("mysql.url", "%v", err)
 	}
@@ -109,11 +109,11 @@ func (s *Servers) checkCascades(ctx context.Context) {
 		image := func(text string) []models.Value {
 			return slices.Repeat([]models.Value{models.TextValue(text)}, len(p.Columns))
 		}
-		hits := p.Append(nil, models.ChangeEvent{Before: image("1")}, models.Switches{}.Policy)
-		for _, hit := range p.Append(hits, models.ChangeEvent{Before: image("1"), After: image("2")}, models.Switches{}.Policy) {
-			if pair := [2]string{hit.Scope.Model, c.Parent.String()}; hit.Scope.Reach == models.Whole && !warned[pair] {
+		dirtied := p.Append(nil, models.ChangeEvent{Before: image("1")}, models.Switches{}.Policy)
+		for _, dirtyKey := range p.Append(dirtied, models.ChangeEvent{Before: image("1"), After: image("2")}, models.Switches{}.Policy) {
+			if pair := [2]string{dirtyKey.Scope.Model, c.Parent.String()}; dirtyKey.Scope.Kind == models.Whole && !warned[pair] {
 				warned[pair] = true
-				s.Problems.Warn("models."+hit.Scope.Model, "a foreign key may cascade from %s without logging its rows, so a delete or a change of key there sweeps this model; if those are frequent, use RESTRICT and delete the child rows first, or upgrade to MySQL 9.6", c.Parent)
+				s.Problems.Warn("models."+dirtyKey.Scope.Model, "a foreign key may cascade from %s without logging its rows, so a delete or a change of key there sweeps this model; if those are frequent, use RESTRICT and delete the child rows first, or upgrade to MySQL 9.6", c.Parent)
 			}
 		}
 	}

@@ -6,17 +6,17 @@ import (
 
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/propose"
-	"github.com/unstale/unstale/internal/source"
 )
 
 // Draft proposes models from the schema and the names of keys. It writes to neither server.
 func Draft(ctx context.Context, c *config.Config) (*propose.Draft, error) {
-	src, err := source.Open(ctx, c.MySQL, c.Limits)
+	primary, err := mysql.Open(ctx, c.MySQL, c.Limits)
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, source.Advice(err, c.MySQL.URL))
+		return nil, fmt.Errorf("%w; %s", err, mysql.Advice(err, c.MySQL.URL))
 	}
-	defer func() { _ = src.Close() }()
+	defer func() { _ = primary.Close() }()
 	redis, err := DialRedis(ctx, c.Redis)
 	if err != nil {
 		return nil, err
@@ -26,5 +26,5 @@ func Draft(ctx context.Context, c *config.Config) (*propose.Draft, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, redisAdvice(err, c.Redis.URL))
 	}
-	return propose.Models(ctx, src, keys)
+	return propose.Models(ctx, primary, keys)
 }

@@ -58,12 +58,12 @@ func (s *Service) keepMarker(ctx context.Context) {
 	if !s.Config.Sources.Binlog {
 		return
 	}
-	if err := s.Source.CreateMarker(ctx); err != nil && ctx.Err() == nil {
+	if err := s.MySQL.CreateMarker(ctx); err != nil && ctx.Err() == nil {
 		s.log.Warn("cannot create the marker table", "error", err)
 	}
 	reported := false
 	every(ctx, markerInterval, func() {
-		missing, _ := s.Source.MarkerMissing(ctx) // whatever is down has been reported already
+		missing, _ := s.MySQL.MarkerMissing(ctx) // whatever is down has been reported already
 		if missing && !reported {
 			s.log.Warn("the marker row is missing, so each batch logs a statement in its place; unless a restore is under way, restart unstale")
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -18,22 +18,22 @@ func Observe(ctx context.Context, c *config.Config) *Servers {
 	if !c.Sources.Binlog {
 		s.Problems.Add("sources.binlog", "a dry run reads the binlog; turn it on")
 	} else if s.openSource(ctx) {
-		s.Source.Passive = true
-		s.Source.CheckLog(ctx, &s.Problems)
-		binlog.Check(ctx, s.Source, &s.Problems)
-		s.Catalog = s.Source.Compile(ctx, c.Models, &s.Problems)
-		s.Source.CheckLogged(ctx, s.Catalog, &s.Problems)
+		s.MySQL.Passive = true
+		s.MySQL.CheckLog(ctx, &s.Problems)
+		binlog.Check(ctx, s.MySQL, &s.Problems)
+		s.Catalog = s.MySQL.Compile(ctx, c.Models, &s.Problems)
+		s.MySQL.CheckLogged(ctx, s.Catalog, &s.Problems)
 	}
 	return s
 }
 
 func (s *Servers) openSource(ctx context.Context) bool {
 	var err error
-	if s.Source, err = source.Open(ctx, s.Config.MySQL, s.Config.Limits); err != nil {
-		s.Problems.Add("mysql.url", "%v; %s", err, source.Advice(err, s.Config.MySQL.URL))
+	if s.MySQL, err = mysql.Open(ctx, s.Config.MySQL, s.Config.Limits); err != nil {
+		s.Problems.Add("mysql.url", "%v; %s", err, mysql.Advice(err, s.Config.MySQL.URL))
 		return false
 	}
-	s.closers = append(s.closers, s.Source.Close)
+	s.closers = append(s.closers, s.MySQL.Close)
 	return true
 }
 
@@ -49,17 +49,17 @@ type Touch struct {
 
 // Preview shows what each commit from now on would touch, until ctx ends or the link does.
 func (s *Servers) Preview(ctx context.Context, log *slog.Logger, show func(Touch)) error {
-	from, err := s.Source.End(ctx)
+	from, err := s.MySQL.End(ctx)
 	if err != nil {
 		return err
 	}
 	log.Info("dry run: nothing is written", "from", from.String(), "models", len(s.Catalog))
-	reader := binlog.Reader{Source: s.Source, Catalog: s.Catalog, Policy: models.Switches{}.Policy}
+	reader := binlog.Reader{MySQL: s.MySQL, Catalog: s.Catalog, Policy: models.Switches{}.Policy}
 	err = reader.Read(ctx, from, func(tx *binlog.Transaction) error {
 		dirty, err := s.resolve(ctx, tx)
 		for _, work := range s.Catalog.Batch(dirty, models.Origin{}).Work {
 			action := string(s.Catalog.Named(work.Model).Strategy)
-			if work.Reach == models.Whole {
+			if work.Kind == models.Whole {
 				action = "sweep"
 			}
 			for _, target := range work.Targets {
@@ -78,16 +78,16 @@ func (s *Servers) Preview(ctx context.Context, log *slog.Logger, show func(Touch
 // there a lookup may run a moment before its commit shows.
 func (s *Servers) resolve(ctx context.Context, tx *binlog.Transaction) (models.Dirty, error) {
 	if tx.Redefined {
-		s.Source.Forget()
+		s.MySQL.Forget()
 	}
-	if len(tx.Hits) > 0 {
-		if err := s.Source.AwaitVisible(ctx, tx.Seen.Position().GTIDs); err != nil && !errors.Is(err, source.ErrNotYet) {
+	if len(tx.Dirtied) > 0 {
+		if err := s.MySQL.AwaitVisible(ctx, tx.Seen.Position().GTIDs); err != nil && !errors.Is(err, mysql.ErrNotYet) {
 			return nil, err
 		}
 	}
 	dirty := models.Dirty{}
-	dirty.Add(tx.Hits...)
-	if err := s.Source.Resolve(ctx, s.Catalog, dirty); err != nil {
+	dirty.Add(tx.Dirtied...)
+	if err := s.MySQL.Resolve(ctx, s.Catalog, dirty); err != nil {
 		return nil, err
 	}
 	return dirty, nil

@@ -152,16 +152,16 @@ func (s *Service) Run(ctx context.Context) error {
 func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs) {
 	host, _ := os.Hostname()
 	node := &starter.Node{}
-	peers := &ownership.Peers{Source: s.Source, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment, Since: s.store.CreatedAt}
-	owners := &ownership.Classifier{Source: s.Source, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Board().Kept[model] }}
+	peers := &ownership.Peers{MySQL: s.MySQL, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment, Since: s.store.CreatedAt}
+	owners := &ownership.Classifier{MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Snapshot().Kept[model] }}
 	acts := activities.New(activities.Deps{
-		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
+		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
 	})
-	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, Source: s.Source, RateLimit: s.Config.Jobs.RateLimit}
-	former := slices.Collect(maps.Keys(s.store.Board().Fingerprints))
+	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, MySQL: s.MySQL, RateLimit: s.Config.Jobs.RateLimit}
+	former := slices.Collect(maps.Keys(s.store.Snapshot().Fingerprints))
 	node.Deps = starter.Deps{
 		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond, FallbackAfter: s.Config.Temporal.FallbackAfter.Std(),
-		Catalog: s.Catalog, Source: s.Source, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
+		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
 		Discard: acts.Discard, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
 		Duties: []func(context.Context){
 			func(ctx context.Context) { s.prove(ctx, acts) },

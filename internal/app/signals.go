@@ -12,19 +12,19 @@ import (
 // checkSources checks what the sources that are on need of MySQL, and nothing else.
 func (s *Servers) checkSources(ctx context.Context) {
 	if s.Config.Sources.Binlog {
-		s.Source.CheckLog(ctx, &s.Problems)
-		binlog.Check(ctx, s.Source, &s.Problems)
-	} else if s.Source.HasReplicas() && !s.Source.Server().GTIDs {
+		s.MySQL.CheckLog(ctx, &s.Problems)
+		binlog.Check(ctx, s.MySQL, &s.Problems)
+	} else if s.MySQL.HasReplicas() && !s.MySQL.Server().GTIDs {
 		s.Problems.Add("mysql.replicas", "with sources.binlog off, only GTIDs tell when a replica has a change; turn gtid_mode on, or remove the list and raise second_delete")
 	}
 	if s.Config.Sources.Outbox {
-		s.Source.CheckOutbox(ctx, &s.Problems)
+		s.MySQL.CheckOutbox(ctx, &s.Problems)
 	}
 }
 
 func (s *Service) newIntake() *intake.Intake {
 	return &intake.Intake{
-		Catalog: s.Catalog, Source: s.Source, Store: s.store, Metrics: s.metrics, Log: s.log, VersionWait: s.Config.Sources.VersionWait.Std(),
+		Catalog: s.Catalog, MySQL: s.MySQL, Store: s.store, Metrics: s.metrics, Log: s.log, VersionWait: s.Config.Sources.VersionWait.Std(),
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 )
@@ -15,7 +15,7 @@ import (
 // A definition is that of a watched table at the reader's place. DDL gives only a column's new
 // type, and this tells whether that is wider than the old.
 type definition struct {
-	source.Definition
+	mysql.Definition
 	// readAt is the log's end when it was read. It may already show DDL from before there.
 	readAt models.Position
 }
@@ -23,7 +23,7 @@ type definition struct {
 // ddl sweeps the models whose values a statement on a table or a view may have changed.
 func (s *session) ddl(ctx context.Context, effect sqltext.Effect) (err error) {
 	s.compareColumns(effect)
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(effect.Stales, effect.Verb+" changed a table without row events", s.Policy)...)
+	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.Sweeps(effect.Stales, effect.Verb+" changed a table without row events", s.Policy)...)
 	s.tx.Redefined = true
 	clear(s.tables)
 	maps.DeleteFunc(s.definitions, func(table models.TableName, _ definition) bool { return effect.Rewrites(table) })
@@ -35,11 +35,11 @@ func (s *session) ddl(ctx context.Context, effect sqltext.Effect) (err error) {
 	if len(defined) == 0 && !effect.ForeignKeys {
 		return nil
 	}
-	for err = source.ErrNotYet; errors.Is(err, source.ErrNotYet); {
-		err = s.Source.AwaitVisible(ctx, s.mark.Position().GTIDs)
+	for err = mysql.ErrNotYet; errors.Is(err, mysql.ErrNotYet); {
+		err = s.MySQL.AwaitVisible(ctx, s.mark.Position().GTIDs)
 	}
 	if err == nil && effect.ForeignKeys {
-		s.cascades, err = s.Source.Cascades(ctx)
+		s.cascades, err = s.MySQL.Cascades(ctx)
 	}
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (s *session) compareColumns(effect sqltext.Effect) {
 			}
 		}
 		if !existed || !change.Added {
-			d.Columns[name] = source.ColumnDefinition{Name: change.Name, SQL: change.Definition}
+			d.Columns[name] = mysql.ColumnDefinition{Name: change.Name, SQL: change.Definition}
 		}
 	}
 }
@@ -86,11 +86,11 @@ func (s *session) readDefinitions(ctx context.Context, patterns []models.TableNa
 	if len(patterns) == 0 {
 		return nil
 	}
-	found, err := s.Source.Definitions(ctx, patterns)
+	found, err := s.MySQL.Definitions(ctx, patterns)
 	if err != nil {
 		return err
 	}
-	end, err := s.Source.End(ctx)
+	end, err := s.MySQL.End(ctx)
 	if err != nil {
 		return err
 	}

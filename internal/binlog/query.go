@@ -89,9 +89,9 @@ func hasPlainBackslashes(variables []byte) bool {
 // A preparedXA is a transaction whose rows have been logged, and whose fate has not. Its keys wait
 // for XA COMMIT, and a restart reads it again.
 type preparedXA struct {
-	start  Mark
-	hits   []models.Hit
-	tables []string
+	start   Mark
+	dirtied []models.DirtyKey
+	tables  []string
 }
 
 func (s *session) xa(text string) error {
@@ -105,7 +105,7 @@ func (s *session) xa(text string) error {
 		return nil
 	case "COMMIT":
 		if xa := s.prepared[xid]; xa != nil {
-			s.tx.Hits, s.tx.Tables = append(s.tx.Hits, xa.hits...), append(s.tx.Tables, xa.tables...)
+			s.tx.Dirtied, s.tx.Tables = append(s.tx.Dirtied, xa.dirtied...), append(s.tx.Tables, xa.tables...)
 		} else if !strings.HasSuffix(xid, "ONE PHASE") {
 			s.sweepAll("an XA transaction was committed whose rows lie before the start of the reading")
 		}
@@ -117,12 +117,12 @@ func (s *session) xa(text string) error {
 func (s *session) prepareXA(onePhase bool) error {
 	if !onePhase {
 		if s.tx.Partial { // too large to hold: its first parts are gone, and were loaded too early
-			s.tx.Hits = s.tx.Hits[:0]
+			s.tx.Dirtied = s.tx.Dirtied[:0]
 			s.sweepAll("a large XA transaction was committed")
 		}
 		s.markSize()
-		s.prepared[s.xid] = &preparedXA{s.tx.End, slices.Clone(s.tx.Hits), slices.Clone(s.tx.Tables)}
-		s.tx.Hits, s.tx.Tables = s.tx.Hits[:0], s.tx.Tables[:0]
+		s.prepared[s.xid] = &preparedXA{s.tx.End, slices.Clone(s.tx.Dirtied), slices.Clone(s.tx.Tables)}
+		s.tx.Dirtied, s.tx.Tables = s.tx.Dirtied[:0], s.tx.Tables[:0]
 	}
 	return s.finish()
 }

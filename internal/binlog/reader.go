@@ -9,20 +9,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/google/uuid"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
 // Transaction is what a reader hands on: the dirty keys of a transaction, of a part of a huge one,
 // or none at all if only the position has moved. It is good until the callback returns.
 type Transaction struct {
-	Hits   []models.Hit
-	Tables []string
+	Dirtied []models.DirtyKey
+	Tables  []string
 	// End is after the last whole transaction, which is this one unless it is Partial.
 	End Mark
 	// Seen is End, plus the GTID of a Partial transaction.
@@ -47,7 +47,7 @@ var ErrStop = errors.New("stop reading")
 
 // Reader reads the binlog for a catalog's models. It runs one Read at a time.
 type Reader struct {
-	Source  *source.Source
+	MySQL   *mysql.Primary
 	Catalog models.Catalog
 	Policy  models.Policy
 
@@ -56,7 +56,7 @@ type Reader struct {
 
 // Read calls emit for each transaction from a position on, until an error ends it.
 func (r *Reader) Read(ctx context.Context, from models.Position, emit func(*Transaction) error) error {
-	cascades, err := r.Source.Cascades(ctx)
+	cascades, err := r.MySQL.Cascades(ctx)
 	if err != nil {
 		return err
 	}
@@ -72,13 +72,13 @@ func (r *Reader) Read(ctx context.Context, from models.Position, emit func(*Tran
 }
 
 func (r *Reader) newSession(from models.Position, emit func(*Transaction) error) *session {
-	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), server: r.Source.Server(), definitions: map[models.TableName]definition{}}
+	s := &session{Reader: r, emit: emit, from: from, mark: MarkAt(from), server: r.MySQL.Server(), definitions: map[models.TableName]definition{}}
 	s.tx.End = s.mark
 	return s
 }
 
 func (s *session) read(ctx context.Context) error {
-	return stream(ctx, s.Source, s.from, func(e *event) error { return s.handle(ctx, e) })
+	return stream(ctx, s.MySQL, s.from, func(e *event) error { return s.handle(ctx, e) })
 }
 
 // A session is one connection's worth of reading.
@@ -86,7 +86,7 @@ type session struct {
 	*Reader
 	emit        func(*Transaction) error
 	from        models.Position
-	server      source.Server
+	server      mysql.Server
 	cascades    []models.Cascade
 	definitions map[models.TableName]definition
 	writes      writeTracer
@@ -100,7 +100,7 @@ type session struct {
 	state state
 	// changedRows and handedHits count, for the transaction so far, the rows that dirtied a key and
 	// the hits in its earlier parts.
-	changedRows, handedHits int
+	changedRows, handedKeys int
 	xid                     string // of the XA transaction being read
 }
 
@@ -152,7 +152,7 @@ func (s *session) describe(e *event) error {
 	s.mark.advance(e.LogPos)
 	s.tables, s.parser = map[uint64]*table{}, replication.NewBinlogParser()
 	if s.server.MariaDB() {
-		s.parser.SetFlavor(mysql.MariaDBFlavor)
+		s.parser.SetFlavor(gomysql.MariaDBFlavor)
 	}
 	// The parser is told that there are no checksums: the stream has checked them and cut them off.
 	format := slices.Concat(e.header, e.body)
@@ -235,7 +235,7 @@ func (s *session) finish() error {
 	s.state, s.xid, s.tx.End, s.tx.Partial = between, "", s.mark, false
 	err := s.handOn()
 	s.tx.Time = time.Time{}
-	s.changedRows, s.handedHits = 0, 0
+	s.changedRows, s.handedKeys = 0, 0
 	return err
 }
 
@@ -247,17 +247,17 @@ func (s *session) handOn() error {
 		}
 	}
 	s.markSize()
-	s.handedHits += len(s.tx.Hits)
+	s.handedKeys += len(s.tx.Dirtied)
 	err := s.emit(&s.tx)
-	s.tx.Hits, s.tx.Tables = s.tx.Hits[:0], s.tx.Tables[:0]
+	s.tx.Dirtied, s.tx.Tables = s.tx.Dirtied[:0], s.tx.Tables[:0]
 	s.tx.Redefined, s.tx.unlinks = false, false
 	return err
 }
 
 func (s *session) markSize() {
-	models.SizeOf(s.changedRows, s.handedHits+len(s.tx.Hits)).Mark(s.tx.Hits)
+	models.SizeOf(s.changedRows, s.handedKeys+len(s.tx.Dirtied)).Mark(s.tx.Dirtied)
 }
 
 func (s *session) sweepAll(reason string) {
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.SweepAll(reason, s.Policy)...)
+	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.SweepAll(reason, s.Policy)...)
 }

@@ -4,34 +4,34 @@ import (
 	"context"
 	"errors"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
 // Begin returns the position of a reader that has seen all that is committed now.
-func Begin(ctx context.Context, src *source.Source) (models.Position, error) {
-	if server := src.Server(); server.GTIDs {
-		executed, _, err := src.Executed(ctx)
+func Begin(ctx context.Context, primary *mysql.Primary) (models.Position, error) {
+	if server := primary.Server(); server.GTIDs {
+		executed, _, err := primary.Executed(ctx)
 		return models.Position{Server: server.Identity, GTIDs: executed}, err
 	}
-	end, err := src.End(ctx)
+	end, err := primary.End(ctx)
 	if err == nil { // a commit before end that cannot be seen yet would be skipped, and loaded as it was
-		err = src.AwaitVisible(ctx, "")
+		err = primary.AwaitVisible(ctx, "")
 	}
 	return end, err
 }
 
 // Resume finds out where the server that the address leads to now can go on from a position. If
 // what is cached may not match that server, it also says why.
-func Resume(ctx context.Context, src *source.Source, from models.Position) (next models.Position, doubt string, err error) {
-	server, err := src.Locate(ctx)
+func Resume(ctx context.Context, primary *mysql.Primary, from models.Position) (next models.Position, doubt string, err error) {
+	server, err := primary.Locate(ctx)
 	if err != nil {
 		return from, "", err
 	}
 	hasAll := !server.GTIDs && server.Identity == from.Server
 	if server.GTIDs && (from.GTIDs != "" || server.Identity == from.Server) {
-		err := src.AwaitVisible(ctx, from.GTIDs)
-		if hasAll = err == nil; !hasAll && !errors.Is(err, source.ErrNotYet) {
+		err := primary.AwaitVisible(ctx, from.GTIDs)
+		if hasAll = err == nil; !hasAll && !errors.Is(err, mysql.ErrNotYet) {
 			return from, "", err
 		}
 	}
@@ -45,7 +45,7 @@ func Resume(ctx context.Context, src *source.Source, from models.Position) (next
 		// Loads may have seen commits on the old primary that neither the reader nor this one got.
 		return models.Position{Server: server.Identity, GTIDs: from.GTIDs}, "MySQL failed over", nil
 	default:
-		next, err = Begin(ctx, src)
+		next, err = Begin(ctx, primary)
 		return next, "MySQL is another server now, or has lost commits", err
 	}
 }

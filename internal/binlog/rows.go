@@ -45,12 +45,12 @@ func (s *session) rows(layout rowEvent, body []byte) error {
 	if t.projection == nil {
 		return nil
 	}
-	known := len(s.tx.Hits)
+	known := len(s.tx.Dirtied)
 	reason := t.unreadable
 	project := func(change models.ChangeEvent) {
-		before := len(s.tx.Hits)
-		s.tx.Hits = t.projection.Append(s.tx.Hits, change, s.Policy)
-		if len(s.tx.Hits) > before {
+		before := len(s.tx.Dirtied)
+		s.tx.Dirtied = t.projection.Append(s.tx.Dirtied, change, s.Policy)
+		if len(s.tx.Dirtied) > before {
 			s.changedRows++
 		}
 	}
@@ -58,12 +58,12 @@ func (s *session) rows(layout rowEvent, body []byte) error {
 		reason = "a change to " + t.name + " could not be decoded"
 	}
 	if reason != "" {
-		s.tx.Hits = t.projection.AppendSweeps(s.tx.Hits, reason, s.Policy)
+		s.tx.Dirtied = t.projection.AppendSweeps(s.tx.Dirtied, reason, s.Policy)
 	}
-	if len(s.tx.Hits) > known && !slices.Contains(s.tx.Tables, t.name) {
+	if len(s.tx.Dirtied) > known && !slices.Contains(s.tx.Tables, t.name) {
 		s.tx.Tables = append(s.tx.Tables, t.name)
 	}
-	if len(s.tx.Hits) >= partSize {
+	if len(s.tx.Dirtied) >= partSize {
 		s.tx.Partial = true
 		return s.handOn()
 	}

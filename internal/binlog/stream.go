@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
-	"github.com/go-mysql-org/go-mysql/mysql"
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -40,12 +40,12 @@ type event struct {
 //
 // It does not use the library's BinlogSyncer, whose four allocations and two copies an event take
 // twice as long as all the rest of the reading.
-func stream(ctx context.Context, src *source.Source, from models.Position, handle func(*event) error) error {
+func stream(ctx context.Context, primary *mysql.Primary, from models.Position, handle func(*event) error) error {
 	command, err := dumpCommand(from)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrLost, err)
 	}
-	e := src.Endpoint
+	e := primary.Endpoint
 	conn, err := client.ConnectWithDialer(ctx, "tcp", e.Address, e.User, string(e.Password), "", (&net.Dialer{Timeout: silence}).DialContext, func(c *client.Conn) error {
 		c.ReadTimeout, c.WriteTimeout = silence, silence
 		c.SetTLSConfig(e.TLS)
@@ -57,7 +57,7 @@ func stream(ctx context.Context, src *source.Source, from models.Position, handl
 	socket := conn.Conn.Conn
 	defer func() { _ = socket.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	if err := prepare(conn, src.Server()); err != nil {
+	if err := prepare(conn, primary.Server()); err != nil {
 		return err
 	}
 	conn.ResetSequence()
@@ -69,9 +69,9 @@ func stream(ctx context.Context, src *source.Source, from models.Position, handl
 		switch {
 		case err != nil:
 			return cmp.Or(ctx.Err(), err)
-		case len(packet) > 0 && packet[0] == mysql.ERR_HEADER:
+		case len(packet) > 0 && packet[0] == gomysql.ERR_HEADER:
 			return refusal(conn.HandleErrorPacket(packet))
-		case len(packet) <= replication.EventHeaderSize+checksum || packet[0] != mysql.OK_HEADER:
+		case len(packet) <= replication.EventHeaderSize+checksum || packet[0] != gomysql.OK_HEADER:
 			return errors.New("the server has ended the binlog's stream")
 		}
 		if checksum, err = next.read(packet[1:], checksum); err == nil {
@@ -104,13 +104,13 @@ func (e *event) read(raw []byte, checksum int) (int, error) {
 }
 
 func refusal(err error) error {
-	if e, ok := errors.AsType[*mysql.MyError](err); ok && e.Code == mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+	if e, ok := errors.AsType[*gomysql.MyError](err); ok && e.Code == gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return fmt.Errorf("%w: %s", ErrLost, e.Message)
 	}
 	return err
 }
 
-func prepare(conn *client.Conn, server source.Server) error {
+func prepare(conn *client.Conn, server mysql.Server) error {
 	result, err := conn.Execute("SELECT " + server.IdentitySQL())
 	if err != nil {
 		return err
@@ -133,21 +133,21 @@ func dumpCommand(from models.Position) ([]byte, error) {
 		return nil, errors.New("a reader cannot start beyond 4 GiB")
 	}
 	if from.File != "" {
-		command := le.AppendUint32([]byte{0, 0, 0, 0, mysql.COM_BINLOG_DUMP}, uint32(from.Offset))
+		command := le.AppendUint32([]byte{0, 0, 0, 0, gomysql.COM_BINLOG_DUMP}, uint32(from.Offset))
 		return append(le.AppendUint32(le.AppendUint16(command, 0), serverID), from.File...), nil
 	}
-	set, err := mysql.ParseMysqlGTIDSet(from.GTIDs)
+	set, err := gomysql.ParseMysqlGTIDSet(from.GTIDs)
 	if err != nil {
 		return nil, err
 	}
-	command := le.AppendUint32(le.AppendUint16([]byte{0, 0, 0, 0, mysql.COM_BINLOG_DUMP_GTID}, 0), serverID)
+	command := le.AppendUint32(le.AppendUint16([]byte{0, 0, 0, 0, gomysql.COM_BINLOG_DUMP_GTID}, 0), serverID)
 	command, known := le.AppendUint64(le.AppendUint32(command, 0), 4), set.Encode() // no file, and its start
 	return append(le.AppendUint32(command, uint32(len(known))), known...), nil
 }
 
 // Created returns when a file of the binlog was begun. It reads only the file's first event.
-func Created(ctx context.Context, src *source.Source, file string) (created time.Time, err error) {
-	err = stream(ctx, src, models.Position{File: file, Offset: 4}, func(e *event) error {
+func Created(ctx context.Context, primary *mysql.Primary, file string) (created time.Time, err error) {
+	err = stream(ctx, primary, models.Position{File: file, Offset: 4}, func(e *event) error {
 		if e.EventType != replication.FORMAT_DESCRIPTION_EVENT {
 			return nil
 		}
@@ -161,14 +161,14 @@ func Created(ctx context.Context, src *source.Source, file string) (created time
 }
 
 // Check tries to stream the binlog.
-func Check(ctx context.Context, src *source.Source, problems *models.Problems) {
-	end, err := src.End(ctx)
+func Check(ctx context.Context, primary *mysql.Primary, problems *models.Problems) {
+	end, err := primary.End(ctx)
 	if err == nil {
-		_, err = Created(ctx, src, end.File)
+		_, err = Created(ctx, primary, end.File)
 	} else { // reported already; the server still checks the grant before the file's name
-		_, err = Created(ctx, src, "none")
+		_, err = Created(ctx, primary, "none")
 	}
 	if err != nil && !errors.Is(err, ErrLost) {
-		problems.Add("mysql.url", "cannot stream the binlog (%v); run %s", errors.Unwrap(err), src.Grant(ctx, "REPLICATION SLAVE", "*.*"))
+		problems.Add("mysql.url", "cannot stream the binlog (%v); run %s", errors.Unwrap(err), primary.Grant(ctx, "REPLICATION SLAVE", "*.*"))
 	}
 }

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
+	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -34,7 +34,7 @@ type table struct {
 
 func (s *session) mapTable(e *event) error {
 	body := e.body
-	id := mysql.FixedLengthInt(body[:tableIDSize])
+	id := gomysql.FixedLengthInt(body[:tableIDSize])
 	if t := s.tables[id]; t != nil && bytes.Equal(t.raw, body) {
 		return nil
 	}
@@ -44,7 +44,7 @@ func (s *session) mapTable(e *event) error {
 	}
 	name := models.TableName{Schema: string(event.Schema), Name: string(event.Table)}
 	t := &table{raw: bytes.Clone(body), name: name.String()}
-	if !source.IsOwn(name) {
+	if !mysql.IsOwn(name) {
 		t.projection = s.Catalog.Project(name, s.cascades)
 	}
 	if t.projection != nil {
@@ -66,13 +66,13 @@ func (t *table) describe(event *replication.TableMapEvent) {
 		c.unsigned, c.labels = unsigned[i], append(enums[i], sets[i]...)
 		c.place = slices.IndexFunc(t.projection.Columns, func(wanted string) bool { return strings.EqualFold(wanted, name) })
 		collation := labelCollations[i]
-		if event.IsCharacterColumn(i) || c.kind == mysql.MYSQL_TYPE_VECTOR { // the library's own map skips a VECTOR
+		if event.IsCharacterColumn(i) || c.kind == gomysql.MYSQL_TYPE_VECTOR { // the library's own map skips a VECTOR
 			collation, texts = collationAt(event, texts), texts+1
 		}
 		if c.place >= 0 {
 			c.charset = charsetOf(collation)
 		}
-		if c.kind == mysql.MYSQL_TYPE_JSON {
+		if c.kind == gomysql.MYSQL_TYPE_JSON {
 			t.jsonCount++
 		}
 		if c.size == 0 && c.prefix == 0 {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 )
@@ -17,7 +17,7 @@ const StatementLogged = "a write was logged as a statement; set binlog_format to
 // It can ask only about the schema of now, and the reader may be behind. A trigger that fired then
 // may have been dropped since, so the log up to the time of asking is searched for such DDL.
 type writeTracer struct {
-	tracer *source.Tracer // or nil, after DDL
+	tracer *mysql.Tracer // or nil, after DDL
 	// unsearched says that the tracer has asked MySQL since the last search.
 	unsearched bool
 	// searched is how far the log has been searched, and unlinked the place of the last such DDL in it.
@@ -28,7 +28,7 @@ type writeTracer struct {
 func (s *session) write(ctx context.Context, access sqltext.Access) error {
 	w := &s.writes
 	if w.tracer == nil {
-		w.tracer = s.Source.NewTracer()
+		w.tracer = s.MySQL.NewTracer()
 	}
 	reach, asked, err := w.tracer.Trace(ctx, access)
 	w.unsearched = w.unsearched || asked
@@ -38,11 +38,11 @@ func (s *session) write(ctx context.Context, access sqltext.Access) error {
 	if err != nil {
 		return err
 	}
-	if w.unlinked.Compare(s.mark.place) > 0 && !source.ChangesNothingCached(access) {
+	if w.unlinked.Compare(s.mark.place) > 0 && !mysql.ChangesNothingCached(access) {
 		reach.All = true
 	}
 	reached := func(_ *models.Model, table models.TableName) bool { return reach.Includes(table) }
-	s.tx.Hits = append(s.tx.Hits, s.Catalog.Sweeps(reached, StatementLogged, s.Policy)...)
+	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.Sweeps(reached, StatementLogged, s.Policy)...)
 	return nil
 }
 
@@ -50,7 +50,7 @@ func (s *session) write(ctx context.Context, access sqltext.Access) error {
 // have removed a trigger or the like.
 func (s *session) searchAhead(ctx context.Context) error {
 	w := &s.writes
-	end, err := s.Source.End(ctx)
+	end, err := s.MySQL.End(ctx)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (s *session) searchAhead(ctx context.Context) error {
 		}
 		return nil
 	})
-	ahead.Reader = &Reader{Source: s.Source, prepared: map[string]*preparedXA{}} // with no models, it only looks
+	ahead.Reader = &Reader{MySQL: s.MySQL, prepared: map[string]*preparedXA{}} // with no models, it only looks
 	switch err := ahead.read(ctx); {
 	case errors.Is(err, ErrLost):
 		w.unlinked = end

@@ -30,13 +30,13 @@ func (c *Cache) Broadcast(ctx context.Context, keys []string) error {
 	for _, key := range keys {
 		message = append(append(strconv.AppendInt(message, int64(len(key)), 10), ':'), key...)
 	}
-	return c.publish(ctx, message)
+	return c.broadcast(ctx, message)
 }
 
 // BroadcastAll tells in-process caches to drop every key.
-func (c *Cache) BroadcastAll(ctx context.Context) error { return c.publish(ctx, []byte(Everything)) }
+func (c *Cache) BroadcastAll(ctx context.Context) error { return c.broadcast(ctx, []byte(Everything)) }
 
-func (c *Cache) publish(ctx context.Context, message []byte) error {
+func (c *Cache) broadcast(ctx context.Context, message []byte) error {
 	// A user that may not publish sends no heartbeats either, and without those nothing is cached in process.
 	if err := c.redis.Publish(ctx, Channel, message).Err(); err != nil && !redis.HasErrorPrefix(err, "NOPERM") {
 		return fmt.Errorf("broadcast in Redis: %w", err)
@@ -44,9 +44,9 @@ func (c *Cache) publish(ctx context.Context, message []byte) error {
 	return nil
 }
 
-// PublishFreshness tells readers the time before which every commit is in each model's cache. A
+// WriteFreshness tells readers the time before which every commit is in each model's cache. A
 // zero time means that it is not known.
-func (c *Cache) PublishFreshness(ctx context.Context, freshAt map[string]time.Time) error {
+func (c *Cache) WriteFreshness(ctx context.Context, freshAt map[string]time.Time) error {
 	// The clock is read first and the lags after it, so that any delay makes the cache look older.
 	clock, err := clockScript.Run(ctx, c.redis, []string{freshnessKey}).Int64()
 	if err != nil {

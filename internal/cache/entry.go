@@ -80,8 +80,8 @@ func (c *Cache) Claim(ctx context.Context, keys []string, onlyCached bool) ([]Cl
 	return claims, nil
 }
 
-// Hold keeps claims standing past OldValueLife, at the price of their old values.
-func (c *Cache) Hold(ctx context.Context, claims []Claim) error {
+// ExtendClaims keeps claims standing past OldValueLife, at the price of their old values.
+func (c *Cache) ExtendClaims(ctx context.Context, claims []Claim) error {
 	keys := make([]string, len(claims))
 	for i := range claims {
 		keys[i] = claims[i].Key

@@ -60,7 +60,7 @@ func (s *session) doctor() *cobra.Command {
 			}
 			s.table("MODEL\tSTRATEGY\tTABLE\tKEY\tTTL", func(row func(...any)) {
 				for _, m := range servers.Catalog {
-					row(m.Name, m.Strategy, m.Source, m.Key, m.TTL)
+					row(m.Name, m.Strategy, m.MainTable, m.Key, m.TTL)
 				}
 			})
 			s.printf("\nMySQL, Redis and Temporal are ready.\n")

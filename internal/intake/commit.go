@@ -71,7 +71,7 @@ func (in *Intake) save(ctx context.Context, signals []*models.Signal) error {
 func (in *Intake) queued(signals []*models.Signal) []models.Queued {
 	dirty, origin := models.Dirty{}, models.Origin{Transactions: len(signals)}
 	for _, signal := range signals {
-		dirty.Add(signal.Hits...)
+		dirty.Add(signal.Dirtied...)
 		if signal.Table.Name != "" {
 			origin.AddTables(signal.Table.String())
 		}

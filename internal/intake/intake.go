@@ -15,7 +15,7 @@ import (
 
 	"github.com/unstale/unstale/internal/envelope"
 	"github.com/unstale/unstale/internal/metrics"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
@@ -23,7 +23,7 @@ import (
 // Intake takes signals. It is safe for concurrent use.
 type Intake struct {
 	Catalog models.Catalog
-	Source  *source.Source
+	MySQL   *mysql.Primary
 	Store   *store.Store
 	Metrics *metrics.Metrics
 	Log     *slog.Logger
@@ -58,9 +58,9 @@ func (in *Intake) Accept(ctx context.Context, body []byte) (models.Receipt, erro
 		if receipt.Accepted++; signal.Waiting != nil {
 			receipt.Waiting++
 		}
-		for _, hit := range signal.Hits {
-			if isSweep(hit) && !slices.Contains(receipt.Unkeyed, hit.Scope.Model) {
-				receipt.Unkeyed = append(receipt.Unkeyed, hit.Scope.Model)
+		for _, dirtyKey := range signal.Dirtied {
+			if isSweep(dirtyKey) && !slices.Contains(receipt.Unkeyed, dirtyKey.Scope.Model) {
+				receipt.Unkeyed = append(receipt.Unkeyed, dirtyKey.Scope.Model)
 			}
 		}
 	}
@@ -135,7 +135,7 @@ func parse(ctx context.Context, body []byte) ([]envelope.Change, error) {
 // maxNotes bounds the notes in a receipt.
 const maxNotes = 20
 
-func isSweep(hit models.Hit) bool { return hit.Scope.Reach == models.Whole }
+func isSweep(dirtyKey models.DirtyKey) bool { return dirtyKey.Scope.Kind == models.Whole }
 
 func (in *Intake) count(result string, n int) {
 	in.Metrics.Signals.WithLabelValues(result).Add(float64(n))

@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/envelope"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 )
 
 // reduce turns a change into its keys, or into nil if it concerns no model. The note is for its sender.
 func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models.Signal, note string, err error) {
-	policy, schema := in.Store.Board().Switches.Policy, cmp.Or(c.Schema, in.Source.Endpoint.Database)
+	policy, schema := in.Store.Snapshot().Switches.Policy, cmp.Or(c.Schema, in.MySQL.Endpoint.Database)
 	if c.Op == envelope.Nothing {
 		return nil, "", nil
 	}
@@ -27,8 +27,8 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 	}
 	if c.Op == envelope.Statement {
 		in.forget()
-		if hits := in.Catalog.Sweeps(stalesOf(c.SQL, schema), "a signal told of a statement that may have changed its rows", policy); len(hits) > 0 {
-			signal = &models.Signal{Hits: hits}
+		if dirtied := in.Catalog.Sweeps(stalesOf(c.SQL, schema), "a signal told of a statement that may have changed its rows", policy); len(dirtied) > 0 {
+			signal = &models.Signal{Dirtied: dirtied}
 		}
 		return signal, "", nil
 	}
@@ -41,7 +41,7 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 	}
 	signal = &models.Signal{ID: c.ID, Table: t.TableName}
 	if c.Op == envelope.Truncate {
-		signal.Hits = t.projection.AppendSweeps(nil, "a signal said that any row of "+t.String()+" may have changed", policy)
+		signal.Dirtied = t.projection.AppendSweeps(nil, "a signal said that any row of "+t.String()+" may have changed", policy)
 		return signal, "", nil
 	}
 	if err := t.nameKey(&c); err != nil {
@@ -58,7 +58,7 @@ func stalesOf(sql, schema string) func(*models.Model, models.TableName) bool {
 	if !effect.Rows {
 		return effect.Stales
 	}
-	harmless := source.ChangesNothingCached(sqltext.ReadAccess(sql, schema, false))
+	harmless := mysql.ChangesNothingCached(sqltext.ReadAccess(sql, schema, false))
 	return func(m *models.Model, table models.TableName) bool { return !harmless || effect.Stales(m, table) }
 }
 
@@ -67,10 +67,10 @@ var oneGTID = regexp.MustCompile(`^[0-9a-f-]{36}:[1-9]\d{0,17}$`)
 // awaitVisible waits for a commit that a stream has read from this server's binlog, where it shows
 // before other connections can see it.
 func (in *Intake) awaitVisible(ctx context.Context, gtid string) error {
-	if server := in.Source.Server(); !server.GTIDs || !strings.HasPrefix(gtid, server.Identity) || !oneGTID.MatchString(gtid) {
+	if server := in.MySQL.Server(); !server.GTIDs || !strings.HasPrefix(gtid, server.Identity) || !oneGTID.MatchString(gtid) {
 		return nil
 	}
-	if err := in.Source.AwaitVisible(ctx, gtid); err != nil {
+	if err := in.MySQL.AwaitVisible(ctx, gtid); err != nil {
 		return fmt.Errorf("transaction %s: %w", gtid, err)
 	}
 	return nil
@@ -102,7 +102,7 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 	if deletes {
 		image = c.Before
 	}
-	given, policy := t.values(image), in.Store.Board().Switches.Policy
+	given, policy := t.values(image), in.Store.Snapshot().Switches.Policy
 	id, identified := t.identify(image)
 	var version models.Value
 	if t.versioned && identified {
@@ -119,11 +119,11 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 		}
 	}
 	if deletes {
-		signal.Hits = t.hits(nil, models.ChangeEvent{Before: given}, policy)
+		signal.Dirtied = t.dirtied(nil, models.ChangeEvent{Before: given}, policy)
 	} else {
-		signal.Hits = t.written(c, given, row, policy)
+		signal.Dirtied = t.written(c, given, row, policy)
 	}
-	if note == "" && !c.Streamed && slices.ContainsFunc(signal.Hits, isSweep) {
+	if note == "" && !c.Streamed && slices.ContainsFunc(signal.Dirtied, isSweep) {
 		note = t.misread(image)
 	}
 	if !waits || t.reached(row, version.Text, deletes) {
@@ -131,14 +131,14 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 	}
 	// A row that is not there yet may still name the keys that the signal could not.
 	known, unkeyed := models.Dirty{}, models.Dirty{}
-	for _, hit := range signal.Hits {
-		if isSweep(hit) && row == nil && len(c.Before) == 0 {
-			unkeyed.Add(hit)
+	for _, dirtyKey := range signal.Dirtied {
+		if isSweep(dirtyKey) && row == nil && len(c.Before) == 0 {
+			unkeyed.Add(dirtyKey)
 		} else {
-			known.Add(hit)
+			known.Add(dirtyKey)
 		}
 	}
-	signal.Hits = slices.DeleteFunc(signal.Hits, func(hit models.Hit) bool { return unkeyed[hit.Scope] != nil })
+	signal.Dirtied = slices.DeleteFunc(signal.Dirtied, func(dirtyKey models.DirtyKey) bool { return unkeyed[dirtyKey.Scope] != nil })
 	signal.Waiting = &models.Waiting{
 		Row: id, Version: version.Text, Deletes: deletes, Deadline: time.Now().Add(in.VersionWait).UTC(),
 		Known: in.Catalog.Batch(known, models.Origin{}), Unkeyed: in.Catalog.Batch(unkeyed, models.Origin{}),
@@ -160,8 +160,8 @@ func (t *table) misread(image envelope.Image) string {
 
 // find reads a row's columns. One that can never be read is like one that is not there.
 func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]models.Value, error) {
-	row, err := in.Source.Find(ctx, id, models.Names(t.columns))
-	if source.Permanent(err) {
+	row, err := in.MySQL.Find(ctx, id, models.Names(t.columns))
+	if mysql.Permanent(err) {
 		in.forget()
 		return nil, nil
 	}
@@ -204,7 +204,7 @@ func (t *table) needsRow(given []models.Value, streamed bool) bool {
 }
 
 // written returns the keys of an insert or an update. row is nil if it was not looked up, or not found.
-func (t *table) written(c envelope.Change, given, row []models.Value, policy models.Policy) (hits []models.Hit) {
+func (t *table) written(c envelope.Change, given, row []models.Value, policy models.Policy) (dirtied []models.DirtyKey) {
 	after := slices.Clone(given)
 	for i := range row {
 		if after[i].Presence == models.Missing {
@@ -219,17 +219,17 @@ func (t *table) written(c envelope.Change, given, row []models.Value, policy mod
 				before[i] = after[i]
 			}
 		}
-		hits = t.hits(hits, models.ChangeEvent{Before: before, After: after}, policy)
+		dirtied = t.dirtied(dirtied, models.ChangeEvent{Before: before, After: after}, policy)
 		if c.Streamed && t.complete(given) && t.complete(before) {
-			return hits
+			return dirtied
 		}
 		images = append(images, before)
 	}
 	// Which columns changed is not certain, so each image counts as an insert, which no watch skips.
 	for _, image := range images {
 		if image != nil {
-			hits = t.hits(hits, models.ChangeEvent{After: image}, policy)
+			dirtied = t.dirtied(dirtied, models.ChangeEvent{After: image}, policy)
 		}
 	}
-	return hits
+	return dirtied
 }

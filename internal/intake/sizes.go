@@ -20,7 +20,7 @@ type sizes struct {
 type changeCount struct{ rows, keys int }
 
 func (c changeCount) plus(signal *models.Signal) changeCount {
-	return changeCount{c.rows + 1, c.keys + len(signal.Hits)}
+	return changeCount{c.rows + 1, c.keys + len(signal.Dirtied)}
 }
 
 const maxRecentTransactions = 10_000
@@ -38,7 +38,7 @@ func (s *sizes) mark(changes []envelope.Change, signals []*models.Signal) {
 	for i, signal := range signals {
 		if signal != nil {
 			streamed := s.count(cmp.Or(changes[i].GTID, changes[i].Transaction), signal)
-			models.SizeOf(max(body.rows, streamed.rows), max(body.keys, streamed.keys)).Mark(signal.Hits)
+			models.SizeOf(max(body.rows, streamed.rows), max(body.keys, streamed.keys)).Mark(signal.Dirtied)
 		}
 	}
 }

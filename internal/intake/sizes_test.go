@@ -20,9 +20,9 @@ func TestAStreamsTransactionIsSizedAcrossBodies(t *testing.T) {
 		send := func(transaction int) models.ChangeSize {
 			changes, err := envelope.Parse(fmt.Appendf(nil, event, transaction))
 			require.NoError(t, err)
-			signal := &models.Signal{Hits: make([]models.Hit, 1)}
+			signal := &models.Signal{Dirtied: make([]models.DirtyKey, 1)}
 			s.mark(changes, []*models.Signal{signal})
-			return signal.Hits[0].Scope.Size
+			return signal.Dirtied[0].Scope.Size
 		}
 		counts := map[models.ChangeSize]int{}
 		for range models.BulkKeys {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -32,10 +32,10 @@ type table struct {
 	projection *models.Projection
 }
 
-func (t *table) hits(hits []models.Hit, change models.ChangeEvent, policy models.Policy) []models.Hit {
+func (t *table) dirtied(dirtied []models.DirtyKey, change models.ChangeEvent, policy models.Policy) []models.DirtyKey {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.projection.Append(hits, change, policy)
+	return t.projection.Append(dirtied, change, policy)
 }
 
 // forget makes the next signal read the schema again.
@@ -55,23 +55,23 @@ func (in *Intake) table(ctx context.Context, name models.TableName) (*table, err
 		return t, nil
 	}
 	watched := func() bool {
-		return !source.IsOwn(name) && !strings.Contains(name.String(), "*") && in.Catalog.Project(name, ts.cascades) != nil
+		return !mysql.IsOwn(name) && !strings.Contains(name.String(), "*") && in.Catalog.Project(name, ts.cascades) != nil
 	}
 	if age >= schemaLife {
-		cascades, err := in.Source.Cascades(ctx)
+		cascades, err := in.MySQL.Cascades(ctx)
 		if err != nil {
 			return nil, err
 		}
-		in.Source.Forget()
+		in.MySQL.Forget()
 		ts.readAt, ts.cascades, ts.byName = time.Now(), cascades, map[models.TableName]*table{}
 	}
 	if !watched() {
 		return nil, nil
 	}
-	found, err := in.Source.Tables(ctx, name)
+	found, err := in.MySQL.Tables(ctx, name)
 	if err == nil && len(found) == 0 { // it may be a new shard
-		in.Source.Forget()
-		found, err = in.Source.Tables(ctx, name)
+		in.MySQL.Forget()
+		found, err = in.MySQL.Tables(ctx, name)
 	}
 	if err != nil || len(found) == 0 {
 		return nil, err
@@ -83,7 +83,7 @@ func (in *Intake) table(ctx context.Context, name models.TableName) (*table, err
 }
 
 func (in *Intake) describe(ctx context.Context, name models.TableName, cascades []models.Cascade) (*table, error) {
-	definition, err := in.Source.Table(ctx, name)
+	definition, err := in.MySQL.Table(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (in *Intake) describe(ctx context.Context, name models.TableName, cascades 
 	}
 	i := slices.IndexFunc(in.Catalog, func(m *models.Model) bool {
 		_, err := t.Column(m.VersionColumn)
-		return err == nil && m.Source.Matches(name)
+		return err == nil && m.MainTable.Matches(name)
 	})
 	if t.versioned = i >= 0; t.versioned {
 		version, _ := t.Column(in.Catalog[i].VersionColumn)
@@ -110,7 +110,7 @@ func (in *Intake) describe(ctx context.Context, name models.TableName, cascades 
 func (in *Intake) watchedNames() (names []string) {
 	for _, m := range in.Catalog {
 		for _, trigger := range m.Triggers {
-			names = append(names, strings.TrimPrefix(trigger.Table.String(), in.Source.Endpoint.Database+"."))
+			names = append(names, strings.TrimPrefix(trigger.Table.String(), in.MySQL.Endpoint.Database+"."))
 		}
 	}
 	return names

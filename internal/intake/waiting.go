@@ -95,7 +95,7 @@ func (in *Intake) due(ctx context.Context, w models.Waiting) (models.Dirty, erro
 	if row == nil {
 		dirty.Merge(w.Unkeyed.Dirty())
 	} else {
-		dirty.Add(t.hits(nil, models.ChangeEvent{After: row}, in.Store.Board().Switches.Policy)...)
+		dirty.Add(t.dirtied(nil, models.ChangeEvent{After: row}, in.Store.Snapshot().Switches.Policy)...)
 	}
 	return dirty, nil
 }

@@ -15,7 +15,7 @@ import (
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
@@ -25,7 +25,7 @@ import (
 type Jobs struct {
 	Temporal client.Client
 	Store    *store.Store
-	Source   *source.Source
+	MySQL    *mysql.Primary
 	// RateLimit is that of a job which names none.
 	RateLimit int
 }

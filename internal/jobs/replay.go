@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/binlog"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -22,15 +22,15 @@ type Range struct {
 
 // Locate turns a range into positions. It reads one event from each of a few files.
 func (j *Jobs) Locate(ctx context.Context, r Range) (*models.Replay, error) {
-	end, err := j.Source.End(ctx)
+	end, err := j.MySQL.End(ctx)
 	if err != nil {
 		return nil, err
 	}
-	files, err := j.Source.LogFiles(ctx)
+	files, err := j.MySQL.LogFiles(ctx)
 	if err != nil {
 		return nil, err
 	}
-	earliest, err := binlog.Created(ctx, j.Source, files[0].Name)
+	earliest, err := binlog.Created(ctx, j.MySQL, files[0].Name)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (j *Jobs) Locate(ctx context.Context, r Range) (*models.Replay, error) {
 	}
 	replay := &models.Replay{End: end, From: r.FromTime, To: r.ToTime}
 	for _, p := range []*models.Position{r.From, r.To} {
-		if p != nil && !slices.ContainsFunc(files, func(f source.LogFile) bool { return f.Name == p.File && p.Offset <= f.Size }) {
+		if p != nil && !slices.ContainsFunc(files, func(f mysql.LogFile) bool { return f.Name == p.File && p.Offset <= f.Size }) {
 			return nil, purged(p.String())
 		}
 	}
@@ -55,7 +55,7 @@ func (j *Jobs) Locate(ctx context.Context, r Range) (*models.Replay, error) {
 		err = purged(r.FromTime.UTC().Format(time.RFC3339))
 	default: // a file's time is cut to the second, so one begun in that second may lack its start
 		after := sort.Search(len(files), func(i int) bool {
-			created, failed := binlog.Created(ctx, j.Source, files[i].Name)
+			created, failed := binlog.Created(ctx, j.MySQL, files[i].Name)
 			return failed != nil || !created.Before(r.FromTime.Add(-time.Second))
 		})
 		replay.Start = models.Position{File: files[max(after-1, 0)].Name, Offset: 4}
@@ -68,20 +68,20 @@ func isFirst(file string) bool { return len(file) > 7 && file[len(file)-7:] == "
 
 // allBut returns the GTIDs that a reader must claim to have, to be sent just the wanted ones.
 func (j *Jobs) allBut(ctx context.Context, wanted string, purged func(string) error) (string, error) {
-	if !j.Source.Server().GTIDs {
+	if !j.MySQL.Server().GTIDs {
 		return "", models.Invalid("this server has no GTIDs; give a time or a position")
 	}
-	executed, gone, err := j.Source.Executed(ctx)
+	executed, gone, err := j.MySQL.Executed(ctx)
 	if err != nil {
 		return "", err
 	}
-	all, err := j.Source.SubtractGTIDs(ctx, wanted, "")
-	if source.Permanent(err) {
+	all, err := j.MySQL.SubtractGTIDs(ctx, wanted, "")
+	if mysql.Permanent(err) {
 		return "", models.Invalid(fmt.Sprintf("%.100q is not a GTID set; write it as UUID:1-100", wanted))
 	}
-	left, _ := j.Source.SubtractGTIDs(ctx, wanted, gone)
-	unknown, _ := j.Source.SubtractGTIDs(ctx, wanted, executed)
-	others, err := j.Source.SubtractGTIDs(ctx, executed, wanted)
+	left, _ := j.MySQL.SubtractGTIDs(ctx, wanted, gone)
+	unknown, _ := j.MySQL.SubtractGTIDs(ctx, wanted, executed)
+	others, err := j.MySQL.SubtractGTIDs(ctx, executed, wanted)
 	switch {
 	case err != nil:
 		return "", err

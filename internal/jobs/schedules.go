@@ -63,13 +63,13 @@ func (j *Jobs) Schedule(ctx context.Context, catalog models.Catalog, former []st
 // deletes what has been closed for long enough.
 func (j *Jobs) Tidy(ctx context.Context, catalog models.Catalog) error {
 	running, err := j.List(ctx, store.JobFilter{Status: models.Running}, 1000)
-	board, errs := j.Store.Board(), []error{err, j.Store.Prune(ctx, time.Now())}
+	snapshot, errs := j.Store.Snapshot(), []error{err, j.Store.Prune(ctx, time.Now())}
 	retrying := map[string]bool{}
 	for _, job := range running {
 		retrying[job.Task.Model] = retrying[job.Task.Model] || job.Kind == models.RetryJob
 	}
 	for _, m := range catalog {
-		if _, paused := board.Switches.Pausing(m); board.DeadLetters[m.Name] > 0 && !paused && !retrying[m.Name] {
+		if _, paused := snapshot.Switches.Pausing(m); snapshot.DeadLetters[m.Name] > 0 && !paused && !retrying[m.Name] {
 			_, err := j.Start(ctx, models.RetryJob, Idempotency{}, func() (models.Task, error) { return models.Task{Model: m.Name, Reason: "scheduled"}, nil })
 			errs = append(errs, err)
 		}

@@ -9,15 +9,15 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
 // Classifier sorts keys by whose they are.
 type Classifier struct {
-	Source *source.Source
-	Cache  *cache.Cache
-	Peers  *Peers
+	MySQL *mysql.Primary
+	Cache *cache.Cache
+	Peers *Peers
 	// Kept returns the keys that an operator has called the application's.
 	Kept func(model string) models.KeySet
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
-	"github.com/unstale/unstale/internal/source"
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
 )
@@ -33,15 +33,15 @@ models:
   slug: {table: t, key: "slug:{name|replace(' ','_')}", strategy: invalidate}
   entry: {table: t, key: "entry:{name}", strategy: upsert}`, server.URL("shop")), os.LookupEnv)
 	require.Empty(t, problems)
-	src, err := source.Open(ctx, c.MySQL, c.Limits)
+	primary, err := mysql.Open(ctx, c.MySQL, c.Limits)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = src.Close() })
-	catalog := src.Compile(ctx, c.Models, &problems)
+	t.Cleanup(func() { _ = primary.Close() })
+	catalog := primary.Compile(ctx, c.Models, &problems)
 	require.False(t, problems.Fatal(), problems)
 
 	keys := cache.New(redis, time.Second)
 	classifier := &ownership.Classifier{
-		Source: src, Cache: keys, Peers: &ownership.Peers{Source: src, Cache: keys, Deployment: "this"},
+		MySQL: primary, Cache: keys, Peers: &ownership.Peers{MySQL: primary, Cache: keys, Deployment: "this"},
 		Kept: func(string) models.KeySet { return models.KeySetOf([]string{"name:kept", "all:kept"}) },
 	}
 	whose := func(q ownership.Question) string {
@@ -84,9 +84,9 @@ models:
 	testenv.Exec(t, db, "DELETE FROM t WHERE id = 3")
 
 	// One with the same server and tables is this deployment only if it ended before this one began.
-	require.NoError(t, (&ownership.Peers{Source: src, Cache: keys, Catalog: catalog, Deployment: "twin"}).Renew(ctx))
+	require.NoError(t, (&ownership.Peers{MySQL: primary, Cache: keys, Catalog: catalog, Deployment: "twin"}).Renew(ctx))
 	for since, shares := range map[time.Duration]bool{time.Hour: false, -time.Hour: true} {
-		sharers, err := (&ownership.Peers{Source: src, Cache: keys, Since: time.Now().Add(since)}).Sharing(ctx, name)
+		sharers, err := (&ownership.Peers{MySQL: primary, Cache: keys, Since: time.Now().Add(since)}).Sharing(ctx, name)
 		require.NoError(t, err)
 		require.Equal(t, shares, len(sharers) > 0)
 	}
@@ -95,9 +95,9 @@ models:
 	// Another deployment has the same keys, from the tables of another schema. A flush does not hide it.
 	var theirs models.Catalog
 	for _, m := range catalog {
-		theirs = append(theirs, &models.Model{Spec: m.Spec, Keys: m.Keys, Source: models.TableName{Schema: "other", Name: "t"}})
+		theirs = append(theirs, &models.Model{Spec: m.Spec, Keys: m.Keys, MainTable: models.TableName{Schema: "other", Name: "t"}})
 	}
-	require.NoError(t, (&ownership.Peers{Source: src, Cache: keys, Catalog: theirs, Deployment: "that"}).Renew(ctx))
+	require.NoError(t, (&ownership.Peers{MySQL: primary, Cache: keys, Catalog: theirs, Deployment: "that"}).Renew(ctx))
 	for _, c := range cases {
 		require.Equal(t, c.shared, whose(ownership.Question{Model: catalog.Named(c.model), Keys: []string{c.key}, RowsSince: time.Now()}), c.key)
 		require.NoError(t, redis.Del(ctx, "unstale:deployments").Err())

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -22,7 +22,7 @@ const (
 
 // Peers knows of the other deployments that use the same Redis. Each describes itself there.
 type Peers struct {
-	Source     *source.Source
+	MySQL      *mysql.Primary
 	Cache      *cache.Cache
 	Catalog    models.Catalog
 	Deployment models.Deployment
@@ -70,7 +70,7 @@ func (p *peer) overlapping(m *models.Model) models.Catalog {
 }
 
 func (p *Peers) server() string {
-	return p.Source.Server().Identity + " at " + p.Source.Server().Host
+	return p.MySQL.Server().Identity + " at " + p.MySQL.Server().Host
 }
 
 // read learns what Redis says of the others, and returns the descriptions that are this
@@ -110,7 +110,7 @@ func (p *Peers) read(ctx context.Context) (removable []string, err error) {
 func (d description) catalog() (catalog models.Catalog) {
 	for _, described := range d.Models {
 		if m, err := described.Keyspace.Model(""); err == nil {
-			m.Source = described.Table
+			m.MainTable = described.Table
 			catalog = append(catalog, m)
 		}
 	}
@@ -125,7 +125,7 @@ func (p *Peers) Renew(ctx context.Context) error {
 	}
 	d := description{Deployment: p.Deployment, Server: p.server()}
 	for _, m := range p.Catalog {
-		d.Models = append(d.Models, describedModel{m.Source, m.Keyspace()})
+		d.Models = append(d.Models, describedModel{m.MainTable, m.Keyspace()})
 	}
 	text, _ := json.Marshal(d)
 	return p.Cache.AddDeployment(ctx, string(text), slices.DeleteFunc(removable, func(old string) bool { return old == string(text) }))
@@ -142,7 +142,7 @@ func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Ca
 	defer p.mu.Unlock()
 	for _, other := range p.known {
 		for _, theirs := range other.overlapping(m) {
-			former := other.server == p.server() && other.ranAt.Before(p.Since) && (theirs.Source == m.Source || isRetired(m))
+			former := other.server == p.server() && other.ranAt.Before(p.Since) && (theirs.MainTable == m.MainTable || isRetired(m))
 			if !former {
 				sharers = append(sharers, theirs)
 			}

@@ -26,7 +26,7 @@ func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string)
 		searchable := t.Searchable()
 		if searchable && q.Scanning {
 			var err error
-			if searchable, err = c.Source.Findable(ctx, m, t); err != nil {
+			if searchable, err = c.MySQL.Findable(ctx, m, t); err != nil {
 				return nil, err
 			}
 		}
@@ -42,7 +42,7 @@ func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string)
 				unsearchable = append(unsearchable, key)
 			}
 		}
-		names, err := c.Source.Named(ctx, m, t, searches)
+		names, err := c.MySQL.Named(ctx, m, t, searches)
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +119,7 @@ func (c *Classifier) index(ctx context.Context, m *models.Model, t *models.Templ
 		return slot.index, nil
 	}
 	index := &nameIndex{seed: maphash.MakeSeed(), began: time.Now()}
-	err := c.Source.EachNamed(ctx, m, t, func(name string) {
+	err := c.MySQL.EachNamed(ctx, m, t, func(name string) {
 		slot.expiry.Reset(indexLife)
 		index.hashes = append(index.hashes, maphash.String(index.seed, name))
 	})

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/unstale/unstale/internal/source"
+	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 )
 
@@ -32,15 +32,15 @@ type Model struct {
 }
 
 // Models drafts one model for each pattern that it recognises, or else one example.
-func Models(ctx context.Context, src *source.Source, keys []string) (*Draft, error) {
-	tables, err := readTables(ctx, src)
+func Models(ctx context.Context, primary *mysql.Primary, keys []string) (*Draft, error) {
+	tables, err := readTables(ctx, primary)
 	if err != nil {
 		return nil, err
 	}
 	d, all := &Draft{}, patterns(keys)
 	for _, p := range all[:min(len(all), maxPatterns)] {
 		if table, template, ok := p.guess(tables); ok {
-			if m := d.compile(ctx, src, table, template); m != nil && m.Fits(p.keys[0]) {
+			if m := d.compile(ctx, primary, table, template); m != nil && m.Fits(p.keys[0]) {
 				d.Models = append(d.Models, Model{m, len(p.keys)})
 				continue
 			}
@@ -52,7 +52,7 @@ func Models(ctx context.Context, src *source.Source, keys []string) (*Draft, err
 	}
 	for _, table := range tables {
 		if column := placeholder(table, number, identifiers(table, number)); len(d.Models) == 0 && len(table.Columns) > 0 {
-			if m := d.compile(ctx, src, table, "example:"+quoteBraces.Replace(table.Name)+":"+cmp.Or(column, "all")); m != nil {
+			if m := d.compile(ctx, primary, table, "example:"+quoteBraces.Replace(table.Name)+":"+cmp.Or(column, "all")); m != nil {
 				d.Models = append(d.Models, Model{Model: m})
 			}
 		}
@@ -63,13 +63,13 @@ func Models(ctx context.Context, src *source.Source, keys []string) (*Draft, err
 	return d, nil
 }
 
-func readTables(ctx context.Context, src *source.Source) (tables []*models.Table, err error) {
-	names, err := src.Tables(ctx, models.TableName{Schema: src.Endpoint.Database, Name: "*"})
+func readTables(ctx context.Context, primary *mysql.Primary) (tables []*models.Table, err error) {
+	names, err := primary.Tables(ctx, models.TableName{Schema: primary.Endpoint.Database, Name: "*"})
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range names {
-		table, err := src.Table(ctx, name)
+		table, err := primary.Table(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +81,7 @@ func readTables(ctx context.Context, src *source.Source) (tables []*models.Table
 }
 
 // compile returns nil if serve would refuse the model beside those so far.
-func (d *Draft) compile(ctx context.Context, src *source.Source, table *models.Table, template string) *models.Model {
+func (d *Draft) compile(ctx context.Context, primary *mysql.Primary, table *models.Table, template string) *models.Model {
 	var catalog models.Catalog
 	for _, m := range d.Models {
 		catalog = append(catalog, m.Model)
@@ -98,7 +98,7 @@ func (d *Draft) compile(ctx context.Context, src *source.Source, table *models.T
 		spec.Name = base + "-" + strconv.Itoa(i)
 	}
 	var problems models.Problems
-	compiled := src.Compile(ctx, []models.Spec{spec}, &problems)
+	compiled := primary.Compile(ctx, []models.Spec{spec}, &problems)
 	append(catalog, compiled...).SeparateKeyspaces(&problems)
 	if problems.Fatal() {
 		return nil

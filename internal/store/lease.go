@@ -30,7 +30,7 @@ func (s *Store) TryLease(ctx context.Context, instance string) (*Lease, error) {
 	if err := s.Reload(ctx); err != nil {
 		return nil, err
 	}
-	b := s.Board()
+	b := s.Snapshot()
 	if s.Shared && b.State.Holder != "" && time.Since(b.Beaten) < LeaseTimeout {
 		return nil, nil
 	}
@@ -82,5 +82,5 @@ func (s *Store) AskSync(ctx context.Context) (int64, error) {
 		return 0, wrap("ask for a sync", err)
 	}
 	err := s.Reload(ctx)
-	return s.Board().State.SyncAsked, err
+	return s.Snapshot().State.SyncAsked, err
 }

@@ -30,13 +30,13 @@ func openDump(t *testing.T, name string) *Store {
 
 func TestAStateOfTheFirstFormatOpensWhole(t *testing.T) {
 	ctx, s := t.Context(), openDump(t, "format1.sql")
-	board := s.Board()
+	snapshot := s.Snapshot()
 	require.EqualValues(t, "qd3xl6yu", s.Deployment)
-	require.EqualValues(t, 7794, board.State.Checkpoint.Offset)
-	require.Equal(t, "9b7df4e4588a", board.Fingerprints["row"])
-	require.Equal(t, []string{"user:{name}"}, board.Keyspaces["user"][0].Templates)
-	require.Equal(t, "a migration", board.Switches[0].Reason)
-	require.Equal(t, []Parked{{PausedBy: 1, Model: "paused", KeyCount: 4}}, board.Parked)
+	require.EqualValues(t, 7794, snapshot.State.Checkpoint.Offset)
+	require.Equal(t, "9b7df4e4588a", snapshot.Fingerprints["row"])
+	require.Equal(t, []string{"user:{name}"}, snapshot.Keyspaces["user"][0].Templates)
+	require.Equal(t, "a migration", snapshot.Switches[0].Reason)
+	require.Equal(t, []Parked{{PausedBy: 1, Model: "paused", KeyCount: 4}}, snapshot.Parked)
 
 	queued, err := s.QueuedAfter(ctx, 0, 0, 10)
 	require.NoError(t, err)
@@ -50,7 +50,7 @@ func TestAStateOfTheFirstFormatOpensWhole(t *testing.T) {
 	require.Equal(t, "row:7", letters[0].Key)
 
 	require.NoError(t, s.AddDoubts(ctx, models.Job{ID: "sweep", Task: models.Task{Model: "user"}}, []string{"user:online"}))
-	require.Equal(t, 1, s.Board().Doubts["user"])
+	require.Equal(t, 1, s.Snapshot().Doubts["user"])
 }
 
 func TestKeysAreKeptUpToALimit(t *testing.T) {
@@ -62,6 +62,6 @@ func TestKeysAreKeptUpToALimit(t *testing.T) {
 	recorded, err := s.Keep(t.Context(), "user", keys)
 	require.NoError(t, err)
 	require.Equal(t, MaxKeptKeys, recorded)
-	require.True(t, s.Board().Kept["user"].Has(keys[0]))
-	require.False(t, s.Board().Kept["user"].Has(keys[MaxKeptKeys]))
+	require.True(t, s.Snapshot().Kept["user"].Has(keys[0]))
+	require.False(t, s.Snapshot().Kept["user"].Has(keys[MaxKeptKeys]))
 }

@@ -10,17 +10,17 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// MaxOwedPurges bounds the keys that wait for one purge entry.
-const MaxOwedPurges = 100_000
+// MaxPendingPurges bounds the keys that wait for one purge entry.
+const MaxPendingPurges = 100_000
 
-// OwePurges records keys whose URLs must be called, and returns how many found no room. Repeats
+// AddPurges records keys whose URLs must be called, and returns how many found no room. Repeats
 // collapse. It is many short statements, so that signals and checkpoints get their turns.
-func (s *Store) OwePurges(ctx context.Context, entry models.PurgeEntry, keys []string) (dropped int, err error) {
+func (s *Store) AddPurges(ctx context.Context, entry models.PurgeEntry, keys []string) (dropped int, err error) {
 	var owed int64
 	if err := s.with(ctx).Model(&models.OwedPurge{}).Where("entry = ?", entry.String()).Count(&owed).Error; err != nil {
 		return 0, wrap("count owed purges", err)
 	}
-	room := min(max(MaxOwedPurges-int(owed), 0), len(keys))
+	room := min(max(MaxPendingPurges-int(owed), 0), len(keys))
 	again := clause.OnConflict{Columns: []clause.Column{{Name: "entry"}, {Name: "key_hash"}}, DoUpdates: clause.Assignments(map[string]any{"round": gorm.Expr("round + 1")})}
 	for chunk := range slices.Chunk(keys[:room], 200) {
 		rows := make([]models.OwedPurge, len(chunk))
@@ -34,8 +34,8 @@ func (s *Store) OwePurges(ctx context.Context, entry models.PurgeEntry, keys []s
 	return len(keys) - room, nil
 }
 
-// OwedPurges returns an entry's oldest keys. Those whose calls have failed come last.
-func (s *Store) OwedPurges(ctx context.Context, entry models.PurgeEntry, limit int) (rows []models.OwedPurge, err error) {
+// PendingPurges returns an entry's oldest keys. Those whose calls have failed come last.
+func (s *Store) PendingPurges(ctx context.Context, entry models.PurgeEntry, limit int) (rows []models.OwedPurge, err error) {
 	err = s.with(ctx).Where("entry = ?", entry.String()).Order("failures, id").Limit(limit).Find(&rows).Error
 	return rows, wrap("read owed purges", err)
 }

@@ -38,7 +38,7 @@ type Store struct {
 
 	db       *gorm.DB
 	reloadMu sync.Mutex
-	board    atomic.Pointer[Board]
+	snapshot atomic.Pointer[Snapshot]
 	changed  atomic.Pointer[chan struct{}]
 }
 
@@ -88,7 +88,7 @@ func open(ctx context.Context, dialect gorm.Dialector, shared bool) (*Store, err
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the state: %w", err), s.Close())
 	}
-	s.Deployment = s.Board().State.Deployment
+	s.Deployment = s.Snapshot().State.Deployment
 	return s, nil
 }
 

@@ -12,12 +12,12 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// OweSweeps records a cause for each sweep.
-func (s *Store) OweSweeps(ctx context.Context, sweeps ...models.Sweep) error {
-	return s.change(ctx, "record a sweep", func(tx *gorm.DB) error { return owe(tx, sweeps) })
+// RequestSweeps records a cause for each sweep.
+func (s *Store) RequestSweeps(ctx context.Context, sweeps ...models.Sweep) error {
+	return s.change(ctx, "record a sweep", func(tx *gorm.DB) error { return requestSweeps(tx, sweeps) })
 }
 
-func owe(tx *gorm.DB, sweeps []models.Sweep) error {
+func requestSweeps(tx *gorm.DB, sweeps []models.Sweep) error {
 	for _, sweep := range sweeps {
 		sweep.Owed, sweep.Done, sweep.Token = 1, 0, strings.ToLower(rand.Text()[:6])
 		again := clause.Assignments(map[string]any{"owed": gorm.Expr("owed + 1"), "reason": sweep.Reason, "token": sweep.Token})
@@ -42,10 +42,10 @@ func (s *Store) FinishSweep(ctx context.Context, sweep models.Sweep) error {
 	})
 }
 
-// Reshape records the models that run from now on, and owes a sweep to each that has changed and
+// RecordModels records the models that run from now on, and owes a sweep to each that has changed and
 // to the keys that unstale filled and no model names any more. A model that is new to the store is
 // swept only if it is among stale, or has a template that an earlier model had.
-func (s *Store) Reshape(ctx context.Context, catalog, stale models.Catalog) error {
+func (s *Store) RecordModels(ctx context.Context, catalog, stale models.Catalog) error {
 	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
 		var old []models.Shape
 		if err := tx.Find(&old).Error; err != nil {
@@ -87,7 +87,7 @@ func (s *Store) Reshape(ctx context.Context, catalog, stale models.Catalog) erro
 		if err := tx.CreateInBatches(shapes, 100).Error; err != nil {
 			return err
 		}
-		return owe(tx, sweeps)
+		return requestSweeps(tx, sweeps)
 	})
 }
 

@@ -10,8 +10,8 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// Board is what every instance keeps in memory of the state. It is never changed, only replaced.
-type Board struct {
+// Snapshot is what every instance keeps in memory of the state. It is never changed, only replaced.
+type Snapshot struct {
 	State        models.State
 	Switches     models.Switches   // in force
 	Fingerprints map[string]string // of the models that the reader runs
@@ -34,11 +34,11 @@ type Parked struct {
 	KeyCount int
 }
 
-// BoardInterval is how often Watch looks for other instances' changes.
-const BoardInterval = 400 * time.Millisecond
+// SnapshotInterval is how often Watch looks for other instances' changes.
+const SnapshotInterval = 400 * time.Millisecond
 
-// Board returns the latest board.
-func (s *Store) Board() *Board { return s.board.Load() }
+// Snapshot returns the latest board.
+func (s *Store) Snapshot() *Snapshot { return s.snapshot.Load() }
 
 // Changed is closed when the board next changes, or this instance next queues keys.
 func (s *Store) Changed() <-chan struct{} { return *s.changed.Load() }
@@ -55,13 +55,13 @@ func (s *Store) Watch(ctx context.Context, log *slog.Logger) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(BoardInterval):
+		case <-time.After(SnapshotInterval):
 		}
 		var err error
 		if s.Shared {
 			err = s.Reload(ctx)
 		}
-		for _, sw := range s.Board().Switches {
+		for _, sw := range s.Snapshot().Switches {
 			if sw.ExpiresAt != nil && sw.ExpiresAt.Before(now()) {
 				_, ended := s.EndSwitch(ctx, sw.ID, "expired")
 				err = errors.Join(err, ended)
@@ -84,7 +84,7 @@ func (s *Store) Reload(ctx context.Context) error {
 	if err := s.with(ctx).Take(&state, 1).Error; err != nil {
 		return wrap("read the state", err)
 	}
-	old, next := s.Board(), Board{}
+	old, next := s.Snapshot(), Snapshot{}
 	if old != nil && old.State.Revision == state.Revision {
 		next = *old
 	} else if err := s.fill(ctx, &next); err != nil {
@@ -93,13 +93,13 @@ func (s *Store) Reload(ctx context.Context) error {
 	if next.State, next.Beaten = state, time.Now(); old != nil && old.State.Beat == state.Beat {
 		next.Beaten = old.Beaten
 	}
-	if s.board.Store(&next); old != nil && old.State.Revision != state.Revision {
+	if s.snapshot.Store(&next); old != nil && old.State.Revision != state.Revision {
 		s.announce()
 	}
 	return nil
 }
 
-func (s *Store) fill(ctx context.Context, b *Board) error {
+func (s *Store) fill(ctx context.Context, b *Snapshot) error {
 	var shapes []models.Shape
 	var retired []models.RetiredKeyspace
 	var kept []models.KeptKeys
@@ -151,7 +151,7 @@ func (counts modelCounts) byModel() map[string]int {
 }
 
 // ParkedKeys counts the keys that fit the test.
-func (b *Board) ParkedKeys(fits func(Parked) bool) (n int) {
+func (b *Snapshot) ParkedKeys(fits func(Parked) bool) (n int) {
 	for _, p := range b.Parked {
 		if fits(p) {
 			n += p.KeyCount
@@ -161,7 +161,7 @@ func (b *Board) ParkedKeys(fits func(Parked) bool) (n int) {
 }
 
 // Sweep returns the sweep of that name, if it is owed.
-func (b *Board) Sweep(name string) (models.Sweep, bool) {
+func (b *Snapshot) Sweep(name string) (models.Sweep, bool) {
 	if i := slices.IndexFunc(b.Sweeps, func(s models.Sweep) bool { return s.Name == name }); i >= 0 {
 		return b.Sweeps[i], true
 	}

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -19,7 +19,7 @@ type Definition struct {
 type ColumnDefinition struct{ Name, SQL string }
 
 // Definitions reads those of the tables that fit any of the patterns.
-func (s *Source) Definitions(ctx context.Context, patterns []models.TableName) (map[models.TableName]Definition, error) {
+func (s *Primary) Definitions(ctx context.Context, patterns []models.TableName) (map[models.TableName]Definition, error) {
 	definitions, asked := map[models.TableName]Definition{}, map[models.TableName]bool{}
 	like := strings.NewReplacer("*", "%", "%", "|%", "_", "|_", "|", "||")
 	for _, pattern := range patterns {

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -48,7 +48,7 @@ func columnIndex(columns []models.Column, name string) int {
 }
 
 // runEach runs q for each key, in as few round trips as is safe.
-func (s *Source) runEach(ctx context.Context, q *query, keys Keys, row func(key int, r *result) error) error {
+func (s *Primary) runEach(ctx context.Context, q *query, keys Keys, row func(key int, r *result) error) error {
 	runs := make([][]any, len(keys.Values))
 	for i, values := range keys.Values {
 		runs[i] = q.arguments(keys.Template, values)
@@ -73,7 +73,7 @@ func (s *Source) runEach(ctx context.Context, q *query, keys Keys, row func(key 
 
 // LoadQuery loads each key's value with the model's query: its one row or, with rows: many, an
 // array of them. Rows of one column are their bare values.
-func (s *Source) LoadQuery(ctx context.Context, m *models.Model, keys Keys, emit Emit) error {
+func (s *Primary) LoadQuery(ctx context.Context, m *models.Model, keys Keys, emit Emit) error {
 	many := m.Rows == "many"
 	data, versions, held := make([][]byte, len(keys.Names)), make([][]byte, len(keys.Names)), 0
 	err := s.runEach(ctx, s.plans[m.Name].query, keys, func(i int, r *result) error {
@@ -108,17 +108,17 @@ func (s *Source) LoadQuery(ctx context.Context, m *models.Model, keys Keys, emit
 
 // Resolve replaces the lookups in d with the keys that they give. A lookup that cannot run, or
 // gives too many, becomes a sweep. After an error, d holds what is left to do.
-func (s *Source) Resolve(ctx context.Context, catalog models.Catalog, d models.Dirty) error {
+func (s *Primary) Resolve(ctx context.Context, catalog models.Catalog, d models.Dirty) error {
 	var scopes []models.Scope
 	for scope := range d {
-		if scope.Reach == models.Lookups {
+		if scope.Kind == models.Lookups {
 			scopes = append(scopes, scope)
 		}
 	}
 	for _, scope := range scopes {
 		found, err := s.lookUp(ctx, catalog.Named(scope.Model), scope, d[scope].Targets().Keys())
 		if Permanent(err) {
-			scope := models.Scope{Model: scope.Model, Reach: models.Whole, Override: scope.Override}
+			scope := models.Scope{Model: scope.Model, Kind: models.Whole, Override: scope.Override}
 			found = models.Dirty{scope: {"a lookup failed: " + err.Error(): nil}}
 		} else if err != nil {
 			return fmt.Errorf("look up the keys of %s: %w", scope.Model, err)
@@ -132,7 +132,7 @@ func (s *Source) Resolve(ctx context.Context, catalog models.Catalog, d models.D
 // lookupStride is how many lookups share one timeout.
 const lookupStride = 200
 
-func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope, arguments []string) (models.Dirty, error) {
+func (s *Primary) lookUp(ctx context.Context, m *models.Model, scope models.Scope, arguments []string) (models.Dirty, error) {
 	if m == nil || s.plans[m.Name].lookups[scope.Trigger] == nil {
 		return nil, Fault("the watch has left the config")
 	}
@@ -142,7 +142,7 @@ func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope
 		if len(strays) > 0 {
 			return nil, Fault("the type of a column that it takes has changed")
 		}
-		rows, hits, held := make([]int, len(chunk)), make([][]models.Hit, len(chunk)), found.Len()
+		rows, dirtied, held := make([]int, len(chunk)), make([][]models.DirtyKey, len(chunk)), found.Len()
 		err := s.runEach(ctx, s.plans[m.Name].lookups[scope.Trigger], groups[0], func(i int, r *result) error {
 			rows[i]++
 			if rows[i] > s.limits.LookupKeys || held > 20*s.limits.LookupKeys {
@@ -158,7 +158,7 @@ func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope
 					row[j] = r.values[at]
 				}
 				if key, ok := t.Append(nil, row); ok && (t.IsPattern() || !m.Excepts(string(key))) {
-					hits[i] = append(hits[i], models.Hit{Scope: models.Scope{Model: m.Name, Reach: t.Reach(), Size: scope.Size, Override: scope.Override}, Key: string(key)})
+					dirtied[i] = append(dirtied[i], models.DirtyKey{Scope: models.Scope{Model: m.Name, Kind: t.Reach(), Size: scope.Size, Override: scope.Override}, Key: string(key)})
 					held++
 				}
 			}
@@ -167,9 +167,9 @@ func (s *Source) lookUp(ctx context.Context, m *models.Model, scope models.Scope
 		if err != nil {
 			return nil, err
 		}
-		for i := range hits { // one changed row can stand for many
-			models.SizeOf(rows[i], len(hits[i])).Mark(hits[i])
-			found.Add(hits[i]...)
+		for i := range dirtied { // one changed row can stand for many
+			models.SizeOf(rows[i], len(dirtied[i])).Mark(dirtied[i])
+			found.Add(dirtied[i]...)
 		}
 	}
 	return found, nil

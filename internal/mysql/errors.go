@@ -1,11 +1,11 @@
-package source
+package mysql
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/go-sql-driver/mysql"
+	sqldriver "github.com/go-sql-driver/mysql"
 )
 
 // Fault is an error that trying again will not mend.
@@ -29,7 +29,7 @@ var modelErrors = []uint16{1049, 1052, 1054, 1055, 1064, 1142, 1143, 1146, 1305,
 const noSuchTable = 1146
 
 func number(err error) uint16 {
-	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
+	if e, ok := errors.AsType[*sqldriver.MySQLError](err); ok {
 		return e.Number
 	}
 	return 0
@@ -51,7 +51,7 @@ func breaksModel(err error) bool { return slices.Contains(modelErrors, number(er
 
 // Bisect runs do on items. After a permanent fault it runs it on halves, until it has found those
 // at fault, and hands them to giveUp. It returns any passing fault.
-func Bisect[S ~[]E, E any](src *Source, items S, do func(S) error, giveUp func(S, error) error) error {
+func Bisect[S ~[]E, E any](primary *Primary, items S, do func(S) error, giveUp func(S, error) error) error {
 	var try func(S, error) error
 	try = func(items S, err error) error {
 		switch {
@@ -68,7 +68,7 @@ func Bisect[S ~[]E, E any](src *Source, items S, do func(S) error, giveUp func(S
 	}
 	err := do(items)
 	if breaksModel(err) { // the schema may have changed since it was read
-		src.Forget()
+		primary.Forget()
 		err = do(items)
 	}
 	return try(items, err)

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -21,7 +21,7 @@ const snapshotWait = time.Second
 // binlog_snapshot_position is the end of the last commit that shows, except just after the log has
 // moved to a new file. It then runs ahead, until the server logs that the old files are fully
 // committed. That checkpoint event moves it too, so it is believed only beyond there.
-func (s *Source) awaitSnapshot(ctx context.Context, p *pools) (bool, error) {
+func (s *Primary) awaitSnapshot(ctx context.Context, p *pools) (bool, error) {
 	end, err := s.End(ctx)
 	if err != nil {
 		return false, err

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -26,7 +26,7 @@ const (
 var errReadOnly = errors.New("the server is read-only, and the visibility wait writes to its log where there are no MySQL GTIDs; name the primary in mysql.url")
 
 // MarkerMissing reports whether the server needs the marker row, and lacks it.
-func (s *Source) MarkerMissing(ctx context.Context) (bool, error) {
+func (s *Primary) MarkerMissing(ctx context.Context) (bool, error) {
 	if server := s.Server(); server.GTIDs || server.MariaDB() {
 		return false, nil
 	}
@@ -39,7 +39,7 @@ func (s *Source) MarkerMissing(ctx context.Context) (bool, error) {
 
 // CreateMarker makes the marker table and its row, if the server needs them and they stay missing
 // for a while.
-func (s *Source) CreateMarker(ctx context.Context) error {
+func (s *Primary) CreateMarker(ctx context.Context) error {
 	for _, pause := range []time.Duration{0, restoreStep} {
 		select {
 		case <-ctx.Done():
@@ -59,7 +59,7 @@ func (s *Source) CreateMarker(ctx context.Context) error {
 }
 
 // checkMarker tries the grants that the visibility wait needs, and creates nothing.
-func (s *Source) checkMarker(ctx context.Context) error {
+func (s *Primary) checkMarker(ctx context.Context) error {
 	p := s.pools.Load()
 	statements := []string{insertMarker}
 	if !p.server.MariaDB() {
@@ -79,7 +79,7 @@ func (s *Source) checkMarker(ctx context.Context) error {
 
 // commitMarker returns once all that is in the log shows. It gives the marker's new value, or zero
 // if its row is missing.
-func (s *Source) commitMarker(ctx context.Context, p *pools) (int64, error) {
+func (s *Primary) commitMarker(ctx context.Context, p *pools) (int64, error) {
 	updating, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
 	defer cancel()
 	result, err := p.control.ExecContext(updating, fmt.Sprintf(updateMarker, time.Now().UnixMicro()))
@@ -96,7 +96,7 @@ func (s *Source) commitMarker(ctx context.Context, p *pools) (int64, error) {
 // logNoOp does what a commit of the marker does, without its table: ANALYZE TABLE is logged, and
 // waits for its turn, even if there is no such table. It is the last resort, because other readers
 // of the log take it for DDL.
-func (s *Source) logNoOp(ctx context.Context, p *pools) error {
+func (s *Primary) logNoOp(ctx context.Context, p *pools) error {
 	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
 	defer cancel()
 	ordered := "SELECT @@sql_log_bin AND @@global.binlog_order_commits"

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -120,7 +120,7 @@ func (r *result) last(n int) []models.Value { return r.values[len(r.values)-n:] 
 
 // run prepares a query and runs it once for each list of arguments. A prepared statement binds
 // its parameters, and its rows come in binary: as text, MySQL rounds a FLOAT.
-func (s *Source) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]models.Column, error) {
+func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]models.Column, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
 	defer cancel()
 	conn, err := s.pools.Load().reads.Conn(ctx)
@@ -169,13 +169,13 @@ func (s *Source) run(ctx context.Context, query string, runs [][]any, row func(r
 }
 
 // each runs a query once.
-func (s *Source) each(ctx context.Context, query string, args []any, row func(*result) error) error {
+func (s *Primary) each(ctx context.Context, query string, args []any, row func(*result) error) error {
 	_, err := s.run(ctx, query, [][]any{args}, func(_ int, r *result) error { return row(r) })
 	return err
 }
 
 // texts returns a small result as strings, with NULL as the empty one.
-func (s *Source) texts(ctx context.Context, query string, args ...any) (rows [][]string, err error) {
+func (s *Primary) texts(ctx context.Context, query string, args ...any) (rows [][]string, err error) {
 	err = s.each(ctx, query, args, func(r *result) error {
 		row := make([]string, len(r.values))
 		for i, v := range r.values {

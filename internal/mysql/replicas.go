@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"cmp"
@@ -22,14 +22,14 @@ func newReplica(e Endpoint) replica {
 }
 
 // HasReplicas reports whether any is listed.
-func (s *Source) HasReplicas() bool { return len(s.replicas) > 0 }
+func (s *Primary) HasReplicas() bool { return len(s.replicas) > 0 }
 
 // ReplicaWait is how long a second delete waits for them.
-func (s *Source) ReplicaWait() models.Duration { return s.settings.ReplicaWait }
+func (s *Primary) ReplicaWait() models.Duration { return s.settings.ReplicaWait }
 
 // ReplicasHave returns nil if every listed replica has reached the barrier. It may wait a second
 // for each, and then names the one that has not.
-func (s *Source) ReplicasHave(ctx context.Context, b models.Barrier) error {
+func (s *Primary) ReplicasHave(ctx context.Context, b models.Barrier) error {
 	for _, r := range s.replicas {
 		if err := s.replicaHas(ctx, r, b); err != nil {
 			return fmt.Errorf("replica %s: %w", r.address, err)
@@ -38,7 +38,7 @@ func (s *Source) ReplicasHave(ctx context.Context, b models.Barrier) error {
 	return nil
 }
 
-func (s *Source) replicaHas(ctx context.Context, r replica, b models.Barrier) error {
+func (s *Primary) replicaHas(ctx context.Context, r replica, b models.Barrier) error {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
 	var reached bool

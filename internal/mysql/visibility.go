@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -19,7 +19,7 @@ var ErrNotYet = errors.New("not visible yet")
 // AwaitVisible returns once every connection can see each commit that the binlog has delivered;
 // gtids are their ids, if they have any. The binlog gets a commit before other connections do, so
 // a load without this wait could cache the old row.
-func (s *Source) AwaitVisible(ctx context.Context, gtids string) error {
+func (s *Primary) AwaitVisible(ctx context.Context, gtids string) error {
 	switch p := s.pools.Load(); {
 	case p.server.GTIDs:
 		return awaitGTIDs(ctx, p.control, gtids)
@@ -37,7 +37,7 @@ func (s *Source) AwaitVisible(ctx context.Context, gtids string) error {
 }
 
 // Barrier returns a barrier that lies after every commit that can be seen now.
-func (s *Source) Barrier(ctx context.Context) (barrier models.Barrier, err error) {
+func (s *Primary) Barrier(ctx context.Context) (barrier models.Barrier, err error) {
 	switch p := s.pools.Load(); {
 	case p.server.GTIDs:
 		barrier.GTIDs, _, err = s.Executed(ctx)

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"bytes"
@@ -10,7 +10,7 @@ import (
 )
 
 // Find reads columns of one row. It returns nil if there is no such row.
-func (s *Source) Find(ctx context.Context, id models.RowID, columns []string) (row []models.Value, err error) {
+func (s *Primary) Find(ctx context.Context, id models.RowID, columns []string) (row []models.Value, err error) {
 	table, err := s.Table(ctx, id.Table)
 	if err != nil {
 		return nil, err

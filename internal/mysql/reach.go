@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 // reaches through views, triggers, stored routines and foreign keys. It remembers what it has read
 // of the schema, so make a new one after DDL. It is not safe for concurrent use.
 type Tracer struct {
-	source *Source
+	source *Primary
 	next   map[use]links
 	// foreignKeys is nil until it is first needed.
 	foreignKeys []models.Cascade
@@ -57,7 +57,7 @@ func (r Reach) Includes(table models.TableName) bool {
 }
 
 // NewTracer returns a tracer that knows nothing yet.
-func (s *Source) NewTracer() *Tracer { return &Tracer{source: s, next: map[use]links{}} }
+func (s *Primary) NewTracer() *Tracer { return &Tracer{source: s, next: map[use]links{}} }
 
 // maxTraced bounds what a tracer remembers. Statements can name any number of temporary tables.
 const maxTraced = 100_000
@@ -217,7 +217,7 @@ func (t *Tracer) followRoutine(ctx context.Context, u use) (links, error) {
 
 // isBuiltIn reports whether a name before a parenthesis is a keyword or one of the server's own
 // functions. It has a call prepared, and not run: only for other names does MySQL look in the schema.
-func (s *Source) isBuiltIn(ctx context.Context, name string) (bool, error) {
+func (s *Primary) isBuiltIn(ctx context.Context, name string) (bool, error) {
 	_, err := s.run(ctx, "SELECT "+name+"()", nil, ignoreRows)
 	const syntaxError, wrongArgumentCount, wrongArguments = 1064, 1582, 1583
 	switch number(err) {

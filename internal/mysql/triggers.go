@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 
 // seesTriggers reports whether the user has TRIGGER on a table. Without it, MySQL lists none of the
 // table's triggers, as if there were none. A grant through a role is not seen.
-func (s *Source) seesTriggers(ctx context.Context, table models.TableName) (bool, error) {
+func (s *Primary) seesTriggers(ctx context.Context, table models.TableName) (bool, error) {
 	settings, err := s.variables(ctx, "partial_revokes")
 	if err != nil {
 		return false, err
@@ -26,10 +26,10 @@ func (s *Source) seesTriggers(ctx context.Context, table models.TableName) (bool
 }
 
 // CheckTriggers warns of each schema of the models' whose triggers are hidden.
-func (s *Source) CheckTriggers(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
+func (s *Primary) CheckTriggers(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
 	checked := map[string]bool{}
 	for _, m := range catalog {
-		tables, _ := s.Tables(ctx, m.Source) // Compile has reported a failure
+		tables, _ := s.Tables(ctx, m.MainTable) // Compile has reported a failure
 		for _, table := range tables {
 			if checked[table.Schema] {
 				continue

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 )
 
 // Compile checks specs against the schema, and returns the models. Call it once, before any load.
-func (s *Source) Compile(ctx context.Context, specs []models.Spec, problems *models.Problems) models.Catalog {
+func (s *Primary) Compile(ctx context.Context, specs []models.Spec, problems *models.Problems) models.Catalog {
 	all, err := s.Tables(ctx, AllTables)
 	if err != nil {
 		problems.Add("mysql.url", "%v", err)
@@ -37,7 +37,7 @@ func (s *Source) Compile(ctx context.Context, specs []models.Spec, problems *mod
 
 // A compiler turns one spec into a model.
 type compiler struct {
-	source   *Source
+	source   *Primary
 	all      []models.TableName
 	model    *models.Model
 	tables   []*models.Table // for each trigger, the first table that fits it
@@ -100,7 +100,7 @@ func (c *compiler) bindTable(ctx context.Context) {
 	if trigger == nil {
 		return
 	}
-	m.Source, m.Columns = trigger.Table, c.columns("columns", table, m.Columns...)
+	m.MainTable, m.Columns = trigger.Table, c.columns("columns", table, m.Columns...)
 	if len(slices.Compact(slices.Sorted(slices.Values(m.Columns)))) < len(m.Columns) {
 		c.refuse("columns", "names a column twice; keep one")
 	}
@@ -199,7 +199,7 @@ func (c *compiler) bindWatches(ctx context.Context) {
 // and another. Most tables have an id, and few share its values.
 func (c *compiler) hasOwnID(other *models.Table) bool {
 	id := c.tables[0].PrimaryKey()
-	return len(id) == 1 && slices.EqualFunc(id, other.PrimaryKey(), strings.EqualFold) && !c.model.Source.Matches(other.TableName) &&
+	return len(id) == 1 && slices.EqualFunc(id, other.PrimaryKey(), strings.EqualFold) && !c.model.MainTable.Matches(other.TableName) &&
 		slices.ContainsFunc(c.model.Keys, func(t *models.Template) bool { return columnIndex(t.Columns, id[0]) >= 0 })
 }
 

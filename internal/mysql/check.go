@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 )
 
 // account is the user as GRANT wants it.
-func (s *Source) account(ctx context.Context) string {
+func (s *Primary) account(ctx context.Context) string {
 	name := s.Endpoint.User + "@%"
 	if rows, err := s.pools.Load().show(ctx, "SELECT CURRENT_USER()"); err == nil {
 		name = rows[0][0]
@@ -23,12 +23,12 @@ func (s *Source) account(ctx context.Context) string {
 }
 
 // Grant words the statement that gives the user a privilege.
-func (s *Source) Grant(ctx context.Context, privilege, on string) string {
+func (s *Primary) Grant(ctx context.Context, privilege, on string) string {
 	return fmt.Sprintf("GRANT %s ON %s TO %s", privilege, on, s.account(ctx))
 }
 
 // CheckLog checks all that reading the binlog and waiting for its commits depend on.
-func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
+func (s *Primary) CheckLog(ctx context.Context, problems *models.Problems) {
 	const path = "mysql.url"
 	server := s.Server()
 	values, err := s.variables(ctx, "log_bin", "binlog_format", "binlog_row_metadata", "binlog_row_image", "binlog_order_commits", "read_only", "log_slave_updates")
@@ -88,7 +88,7 @@ func (s *Source) CheckLog(ctx context.Context, problems *models.Problems) {
 }
 
 // CheckLogged checks that the server's filters let the changes of every watched table into the binlog.
-func (s *Source) CheckLogged(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
+func (s *Primary) CheckLogged(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
 	status, err := s.pools.Load().logStatus(ctx)
 	if err != nil { // CheckLog has said so
 		return

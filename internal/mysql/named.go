@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 func namers(m *models.Model, t *models.Template) (all []*models.Model) {
 	for _, trigger := range m.Triggers {
 		if trigger.Lookup == "" {
-			all = append(all, &models.Model{Source: trigger.Table, Keys: []*models.Template{t}})
+			all = append(all, &models.Model{MainTable: trigger.Table, Keys: []*models.Template{t}})
 		}
 	}
 	return all
@@ -25,7 +25,7 @@ const readingStride = 2000
 // Named looks for rows with the values of these readings, and returns what those rows dirty. The
 // template must be searchable. Values that MySQL cannot compare with a column, like a table that is
 // gone, find no row.
-func (s *Source) Named(ctx context.Context, m *models.Model, t *models.Template, readings []models.Reading) (map[string]bool, error) {
+func (s *Primary) Named(ctx context.Context, m *models.Model, t *models.Template, readings []models.Reading) (map[string]bool, error) {
 	named := map[string]bool{}
 	for _, namer := range namers(m, t) {
 		for chunk := range slices.Chunk(readings, readingStride) {
@@ -47,9 +47,9 @@ func (s *Source) Named(ctx context.Context, m *models.Model, t *models.Template,
 }
 
 // namingTables reads the definition of each table that namers would give.
-func (s *Source) namingTables(ctx context.Context, m *models.Model) (tables []*models.Table, err error) {
+func (s *Primary) namingTables(ctx context.Context, m *models.Model) (tables []*models.Table, err error) {
 	for _, namer := range namers(m, nil) {
-		names, err := s.Tables(ctx, namer.Source)
+		names, err := s.Tables(ctx, namer.MainTable)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +65,7 @@ func (s *Source) namingTables(ctx context.Context, m *models.Model) (tables []*m
 }
 
 // Findable reports whether Named can use an index on each table that it reads.
-func (s *Source) Findable(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+func (s *Primary) Findable(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
 	tables, err := s.namingTables(ctx, m)
 	unindexed := func(table *models.Table) bool { return table.View == nil && !findable(table, t) }
 	return err == nil && !slices.ContainsFunc(tables, unindexed), err
@@ -75,7 +75,7 @@ func (s *Source) Findable(ctx context.Context, m *models.Model, t *models.Templa
 const walkStride = 20_000
 
 // EachNamed visits what every row dirties under a template. A table that is gone has no rows.
-func (s *Source) EachNamed(ctx context.Context, m *models.Model, t *models.Template, visit func(name string)) error {
+func (s *Primary) EachNamed(ctx context.Context, m *models.Model, t *models.Template, visit func(name string)) error {
 	for _, namer := range namers(m, t) {
 		for walk := (Walk{byRow: true}); !walk.Done; {
 			names, err := s.Next(ctx, namer, &walk, walkStride)
@@ -94,7 +94,7 @@ func (s *Source) EachNamed(ctx context.Context, m *models.Model, t *models.Templ
 
 // Retyped returns a model that recognises the keys which m's rows name under the types that their
 // columns have now. m itself has those that they had when it was compiled.
-func (s *Source) Retyped(ctx context.Context, m *models.Model) (*models.Model, error) {
+func (s *Primary) Retyped(ctx context.Context, m *models.Model) (*models.Model, error) {
 	tables, err := s.namingTables(ctx, m)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"cmp"
@@ -45,7 +45,7 @@ func show(ctx context.Context, db *sql.DB, statement string) ([][]string, error)
 }
 
 // variables returns those of the named global variables that the server has.
-func (s *Source) variables(ctx context.Context, names ...string) (map[string]string, error) {
+func (s *Primary) variables(ctx context.Context, names ...string) (map[string]string, error) {
 	rows, err := s.pools.Load().show(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('"+strings.Join(names, "','")+"')")
 	if err != nil {
 		return nil, fmt.Errorf("read MySQL's settings: %w", err)
@@ -58,7 +58,7 @@ func (s *Source) variables(ctx context.Context, names ...string) (map[string]str
 }
 
 // End returns the end of the binlog, without GTIDs. Every commit so far lies before it.
-func (s *Source) End(ctx context.Context) (models.Position, error) {
+func (s *Primary) End(ctx context.Context) (models.Position, error) {
 	p := s.pools.Load()
 	status, err := p.logStatus(ctx)
 	if err != nil {
@@ -83,7 +83,7 @@ func (p *pools) logStatus(ctx context.Context) ([]string, error) {
 }
 
 // Executed returns the GTIDs of all commits that can be seen, and of those no longer in the binlog.
-func (s *Source) Executed(ctx context.Context) (executed, purged string, err error) {
+func (s *Primary) Executed(ctx context.Context) (executed, purged string, err error) {
 	rows, err := s.pools.Load().show(ctx, "SELECT @@global.gtid_executed, @@global.gtid_purged")
 	if err != nil {
 		return "", "", fmt.Errorf("read gtid_executed: %w", err)
@@ -92,7 +92,7 @@ func (s *Source) Executed(ctx context.Context) (executed, purged string, err err
 }
 
 // SubtractGTIDs returns the GTIDs of a that are not in b.
-func (s *Source) SubtractGTIDs(ctx context.Context, a, b string) (string, error) {
+func (s *Primary) SubtractGTIDs(ctx context.Context, a, b string) (string, error) {
 	rows, err := s.texts(ctx, "SELECT GTID_SUBTRACT(?, ?)", a, b)
 	if err != nil {
 		return "", err
@@ -107,7 +107,7 @@ type LogFile struct {
 }
 
 // LogFiles lists the binlog's files, oldest first.
-func (s *Source) LogFiles(ctx context.Context) ([]LogFile, error) {
+func (s *Primary) LogFiles(ctx context.Context) ([]LogFile, error) {
 	rows, err := s.pools.Load().show(ctx, "SHOW BINARY LOGS")
 	if err != nil {
 		return nil, fmt.Errorf("list the binlog's files: %w", err)
@@ -121,7 +121,7 @@ func (s *Source) LogFiles(ctx context.Context) ([]LogFile, error) {
 }
 
 // Retention returns how long the server keeps its binlog, or zero if it sets no limit.
-func (s *Source) Retention(ctx context.Context) (models.Duration, error) {
+func (s *Primary) Retention(ctx context.Context) (models.Duration, error) {
 	values, err := s.variables(ctx, "binlog_expire_logs_seconds")
 	var retention models.Duration
 	if err == nil {

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 )
 
 // CheckPlans warns of each query and lookup of m that no index serves.
-func (s *Source) CheckPlans(ctx context.Context, m *models.Model, problems *models.Problems) {
+func (s *Primary) CheckPlans(ctx context.Context, m *models.Model, problems *models.Problems) {
 	check := func(field string, q *query, t *models.Template) {
 		if q == nil || len(q.params) == 0 { // without a parameter it is meant to read everything
 			return

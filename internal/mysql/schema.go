@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -48,7 +48,7 @@ func (c *schemaCache) current() *schema {
 }
 
 // Forget makes the next load read the schema again.
-func (s *Source) Forget() {
+func (s *Primary) Forget() {
 	s.schema.mu.Lock()
 	defer s.schema.mu.Unlock()
 	s.schema.loaded = nil
@@ -61,7 +61,7 @@ func IsOwn(t models.TableName) bool { return strings.HasPrefix(t.Name, "unstale_
 var AllTables = models.TableName{Schema: "*", Name: "*"}
 
 // Tables lists the tables and views that fit a name or a pattern.
-func (s *Source) Tables(ctx context.Context, pattern models.TableName) ([]models.TableName, error) {
+func (s *Primary) Tables(ctx context.Context, pattern models.TableName) ([]models.TableName, error) {
 	schema := s.schema.current()
 	defer schema.mu.Unlock()
 	if found, ok := schema.matches[pattern]; ok {
@@ -90,7 +90,7 @@ func (s *Source) Tables(ctx context.Context, pattern models.TableName) ([]models
 var enumLabel = regexp.MustCompile(`'((?:[^']|'')*)'`)
 
 // Table reads a table's definition.
-func (s *Source) Table(ctx context.Context, name models.TableName) (*models.Table, error) {
+func (s *Primary) Table(ctx context.Context, name models.TableName) (*models.Table, error) {
 	schema := s.schema.current()
 	defer schema.mu.Unlock()
 	if t := schema.tables[name]; t != nil {
@@ -139,7 +139,7 @@ func (s *Source) Table(ctx context.Context, name models.TableName) (*models.Tabl
 }
 
 // Cascades lists the foreign keys whose actions change rows that the binlog does not show.
-func (s *Source) Cascades(ctx context.Context) ([]models.Cascade, error) {
+func (s *Primary) Cascades(ctx context.Context) ([]models.Cascade, error) {
 	native, err := s.variables(ctx, "innodb_native_foreign_keys")
 	if err != nil || native["innodb_native_foreign_keys"] == "OFF" { // from 9.6 they are logged, unless this is on
 		return nil, err
@@ -148,7 +148,7 @@ func (s *Source) Cascades(ctx context.Context) ([]models.Cascade, error) {
 }
 
 // foreignKeyActions lists the foreign keys that change rows of their tables.
-func (s *Source) foreignKeyActions(ctx context.Context) ([]models.Cascade, error) {
+func (s *Primary) foreignKeyActions(ctx context.Context) ([]models.Cascade, error) {
 	rows, err := s.texts(ctx, `SELECT k.constraint_name, k.table_schema, k.table_name, k.referenced_table_schema, k.referenced_table_name,
 			k.column_name, k.referenced_column_name, r.delete_rule, r.update_rule
 		FROM information_schema.key_column_usage k LEFT JOIN information_schema.referential_constraints r

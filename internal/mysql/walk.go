@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"cmp"
@@ -28,7 +28,7 @@ type Walk struct {
 
 // Next returns up to limit more keys in the order of their columns, and moves on. It takes no
 // locks. A key can come twice.
-func (s *Source) Next(ctx context.Context, m *models.Model, w *Walk, limit int) ([]string, error) {
+func (s *Primary) Next(ctx context.Context, m *models.Model, w *Walk, limit int) ([]string, error) {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil {
 		return nil, err
@@ -154,7 +154,7 @@ func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (
 }
 
 // Estimate is about how many rows a model's tables have.
-func (s *Source) Estimate(ctx context.Context, m *models.Model) (int, error) {
+func (s *Primary) Estimate(ctx context.Context, m *models.Model) (int, error) {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil {
 		return 0, err
@@ -174,7 +174,7 @@ func (s *Source) Estimate(ctx context.Context, m *models.Model) (int, error) {
 }
 
 // CountRows counts the rows behind keys.
-func (s *Source) CountRows(ctx context.Context, m *models.Model, keys Keys) (total int64, err error) {
+func (s *Primary) CountRows(ctx context.Context, m *models.Model, keys Keys) (total int64, err error) {
 	sel := selection{columns: []string{"COUNT(*)"}, unchecked: true}
 	sel.where, sel.args = condition(keys.Values, keys.Template)
 	err = s.selectRows(ctx, m, sel, func(r *result) error {

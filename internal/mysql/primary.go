@@ -1,6 +1,6 @@
-// Package source is everything that unstale asks MySQL in SQL: the schema, the values of keys,
+// Package mysql is everything that unstale asks MySQL in SQL: the schema, the values of keys,
 // and whether a commit can be seen yet.
-package source
+package mysql
 
 import (
 	"context"
@@ -22,8 +22,8 @@ const redial = 5 * time.Second
 
 var errMoved = errors.New("the address of MySQL leads to another server now")
 
-// Source is the primary, and the replicas that applications read.
-type Source struct {
+// Primary is the primary, and the replicas that applications read.
+type Primary struct {
 	Endpoint Endpoint
 	// Passive turns off the visibility wait where that may write, which is without GTIDs.
 	Passive bool
@@ -48,8 +48,8 @@ type pools struct {
 }
 
 // Open connects to the primary.
-func Open(ctx context.Context, settings config.MySQL, limits config.Limits) (*Source, error) {
-	s := &Source{settings: settings, limits: limits, plans: map[string]*plan{}}
+func Open(ctx context.Context, settings config.MySQL, limits config.Limits) (*Primary, error) {
+	s := &Primary{settings: settings, limits: limits, plans: map[string]*plan{}}
 	var err error
 	if s.Endpoint, err = NewEndpoint(settings.URL, settings.TLS); err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func Open(ctx context.Context, settings config.MySQL, limits config.Limits) (*So
 }
 
 // Close closes every connection.
-func (s *Source) Close() error {
+func (s *Primary) Close() error {
 	err := s.pools.Load().close()
 	for _, r := range s.replicas {
 		err = errors.Join(err, r.db.Close())
@@ -79,13 +79,13 @@ func (s *Source) Close() error {
 func (p *pools) close() error { return errors.Join(p.reads.Close(), p.control.Close()) }
 
 // Server is the server that queries go to.
-func (s *Source) Server() Server { return s.pools.Load().server }
+func (s *Primary) Server() Server { return s.pools.Load().server }
 
 // Limits are the bounds on what is loaded.
-func (s *Source) Limits() config.Limits { return s.limits }
+func (s *Primary) Limits() config.Limits { return s.limits }
 
 // Locate finds out, on a new connection, which server the address leads to now.
-func (s *Source) Locate(ctx context.Context) (server Server, err error) {
+func (s *Primary) Locate(ctx context.Context) (server Server, err error) {
 	probe := s.Endpoint.open(1, func(ctx context.Context, conn driver.Conn) (err error) {
 		server, err = identify(ctx, conn)
 		return err
@@ -100,7 +100,7 @@ func (s *Source) Locate(ctx context.Context) (server Server, err error) {
 
 // Expect readies the source to load keys that were dirtied at origin. It returns false if the
 // address leads to another server, whose rows may be older.
-func (s *Source) Expect(ctx context.Context, origin models.Origin) (bool, error) {
+func (s *Primary) Expect(ctx context.Context, origin models.Origin) (bool, error) {
 	s.schema.expect(origin.Schema)
 	if origin.Server == "" || origin.Server == s.Server().Identity {
 		return true, nil
@@ -109,7 +109,7 @@ func (s *Source) Expect(ctx context.Context, origin models.Origin) (bool, error)
 	return server.Identity == origin.Server, err
 }
 
-func (s *Source) pin(server Server) {
+func (s *Primary) pin(server Server) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.pools.Load()

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-sql-driver/mysql"
+	sqldriver "github.com/go-sql-driver/mysql"
 
 	"github.com/unstale/unstale/internal/config"
 )
@@ -44,10 +44,10 @@ func NewEndpoint(u config.URL, section *config.TLS) (Endpoint, error) {
 }
 
 // Driver returns the driver's config for the endpoint.
-func (e Endpoint) Driver() *mysql.Config {
-	c := mysql.NewConfig()
+func (e Endpoint) Driver() *sqldriver.Config {
+	c := sqldriver.NewConfig()
 	c.Net, c.Addr, c.User, c.Passwd, c.DBName, c.TLS = "tcp", e.Address, e.User, string(e.Password), e.Database, e.TLS
-	c.Timeout, c.Logger = dialTimeout, &mysql.NopLogger{}
+	c.Timeout, c.Logger = dialTimeout, &sqldriver.NopLogger{}
 	return c
 }
 
@@ -127,7 +127,7 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (e Endpoint) open(connections int, prepare func(context.Context, driver.Conn) error) *sql.DB {
-	base, _ := mysql.NewConnector(e.Driver()) // fails only on settings that Driver does not use
+	base, _ := sqldriver.NewConnector(e.Driver()) // fails only on settings that Driver does not use
 	db := sql.OpenDB(connector{base, prepare})
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)

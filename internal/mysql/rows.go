@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"cmp"
@@ -142,14 +142,14 @@ func (sel selection) sql(m *models.Model, table *models.Table) string {
 
 // tablesOf lists the model's own tables. One that is named outright is listed even if it is gone,
 // so that loading from it fails aloud.
-func (s *Source) tablesOf(ctx context.Context, m *models.Model) ([]models.TableName, error) {
-	if !strings.Contains(m.Source.String(), "*") {
-		return []models.TableName{m.Source}, nil
+func (s *Primary) tablesOf(ctx context.Context, m *models.Model) ([]models.TableName, error) {
+	if !strings.Contains(m.MainTable.String(), "*") {
+		return []models.TableName{m.MainTable}, nil
 	}
-	return s.Tables(ctx, m.Source)
+	return s.Tables(ctx, m.MainTable)
 }
 
-func (s *Source) selectRows(ctx context.Context, m *models.Model, sel selection, row func(*result) error) error {
+func (s *Primary) selectRows(ctx context.Context, m *models.Model, sel selection, row func(*result) error) error {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func versionColumn(m *models.Model) []string {
 }
 
 // LoadRows loads the given columns, or else all, of each key's one row.
-func (s *Source) LoadRows(ctx context.Context, m *models.Model, columns []string, keys Keys, emit Emit) error {
+func (s *Primary) LoadRows(ctx context.Context, m *models.Model, columns []string, keys Keys, emit Emit) error {
 	sel := rowSelection(m, keys.Template, columns)
 	sel.where, sel.args = condition(keys.Values, keys.Template)
 	find, seen, extra := keys.finder(), make([]bool, len(keys.Names)), len(sel.columns)-len(columns)
@@ -209,7 +209,7 @@ func (s *Source) LoadRows(ctx context.Context, m *models.Model, columns []string
 }
 
 // NamesOneRow reports whether each key of the template tells which one row it stands for.
-func (s *Source) NamesOneRow(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+func (s *Primary) NamesOneRow(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil || len(names) == 0 || t.IsPattern() || !t.Searchable() {
 		return false, err
@@ -218,7 +218,7 @@ func (s *Source) NamesOneRow(ctx context.Context, m *models.Model, t *models.Tem
 	return err == nil && table.IdentifiedBy(t), err
 }
 
-func (s *Source) checkSize(size int) error {
+func (s *Primary) checkSize(size int) error {
 	if size > int(s.limits.ValueSize) {
 		return faultf("the value is larger than limits.value_size, %d bytes", s.limits.ValueSize)
 	}
@@ -227,7 +227,7 @@ func (s *Source) checkSize(size int) error {
 
 // Spellings returns the keys of all rows that MySQL takes as having one of these keys: under a
 // collation that ignores case, "city:Paris" also brings "city:PARIS".
-func (s *Source) Spellings(ctx context.Context, m *models.Model, keys Keys) (map[string]bool, error) {
+func (s *Primary) Spellings(ctx context.Context, m *models.Model, keys Keys) (map[string]bool, error) {
 	sel, t := selection{unchecked: true}, keys.Template
 	sel.where, sel.args = condition(keys.Values, t)
 	for _, c := range t.Columns {
@@ -270,7 +270,7 @@ func memberSelection(m *models.Model, t *models.Template) selection {
 // LoadMembers loads each key's members with their scores. With only, it looks for just those
 // members of each key. A member that several rows give has the highest of their scores, and a row
 // whose score is NULL gives none.
-func (s *Source) LoadMembers(ctx context.Context, m *models.Model, keys Keys, only [][][]models.Value) ([]map[string]float64, error) {
+func (s *Primary) LoadMembers(ctx context.Context, m *models.Model, keys Keys, only [][][]models.Value) ([]map[string]float64, error) {
 	sel, t := memberSelection(m, keys.Template), keys.Template
 	rows, templates := keys.Values, []*models.Template{t}
 	if only != nil {

@@ -1,4 +1,4 @@
-package source
+package mysql
 
 import (
 	"context"
@@ -21,7 +21,7 @@ const (
 )
 
 // CheckOutbox creates the outbox if it is missing, and checks that it can be relayed.
-func (s *Source) CheckOutbox(ctx context.Context, problems *models.Problems) {
+func (s *Primary) CheckOutbox(ctx context.Context, problems *models.Problems) {
 	_, err := s.OutboxEnd(ctx)
 	if number(err) == noSuchTable {
 		err = s.write(ctx, createOutbox)
@@ -37,7 +37,7 @@ func (s *Source) CheckOutbox(ctx context.Context, problems *models.Problems) {
 	}
 }
 
-func (s *Source) write(ctx context.Context, statement string, args ...any) error {
+func (s *Primary) write(ctx context.Context, statement string, args ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
 	if _, err := s.pools.Load().control.ExecContext(ctx, statement, args...); err != nil {
@@ -47,7 +47,7 @@ func (s *Source) write(ctx context.Context, statement string, args ...any) error
 }
 
 // OutboxEnd returns the highest id that waits to be relayed, or zero.
-func (s *Source) OutboxEnd(ctx context.Context) (uint64, error) {
+func (s *Primary) OutboxEnd(ctx context.Context) (uint64, error) {
 	rows, err := s.pools.Load().show(ctx, "SELECT id FROM "+OutboxTable+" WHERE error IS NULL ORDER BY id DESC LIMIT 1")
 	if err != nil {
 		return 0, fmt.Errorf("read %s: %w", OutboxTable, err)
@@ -64,7 +64,7 @@ const outboxRows = 500
 // ReadOutbox returns the first rows up to an id, until they pass maxBytes together. It keeps no
 // cursor, so a row that commits after one with a higher id is found all the same. A payload that
 // is longer than maxBytes is cut, to a length that still is.
-func (s *Source) ReadOutbox(ctx context.Context, end uint64, maxBytes int) (ids []uint64, payloads [][]byte, err error) {
+func (s *Primary) ReadOutbox(ctx context.Context, end uint64, maxBytes int) (ids []uint64, payloads [][]byte, err error) {
 	query := fmt.Sprintf("SELECT id, LEFT(payload, %d) FROM %s WHERE id <= %d AND error IS NULL ORDER BY id LIMIT %d", maxBytes+1, OutboxTable, end, outboxRows)
 	err = s.each(ctx, query, nil, func(r *result) error {
 		id, err := strconv.ParseUint(string(r.values[0].Text), 10, 64)
@@ -78,7 +78,7 @@ func (s *Source) ReadOutbox(ctx context.Context, end uint64, maxBytes int) (ids 
 }
 
 // FinishOutbox deletes the rows that have no refusal. The others stay, with their causes.
-func (s *Source) FinishOutbox(ctx context.Context, ids []uint64, refusals []error) error {
+func (s *Primary) FinishOutbox(ctx context.Context, ids []uint64, refusals []error) error {
 	var relayed []any
 	for i, id := range ids {
 		if refusals[i] == nil {
