@@ -18,11 +18,12 @@ import (
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Deps are what activities work on.
 type Deps struct {
-	Catalog models.Catalog
+	Catalog catalog.Catalog
 	MySQL   *mysql.Primary
 	Cache   *cache.Cache
 	Owners  *ownership.Classifier
@@ -43,7 +44,7 @@ type Activities struct {
 
 // A keeper keeps one model's keys.
 type keeper struct {
-	*models.Model
+	*catalog.Model
 	strategy
 	// turns bounds the model's loads, so that a slow one leaves connections for the others.
 	turns *semaphore.Weighted
@@ -79,10 +80,10 @@ const (
 // New returns the activities for a catalog.
 func New(deps Deps) *Activities {
 	a := &Activities{Deps: deps, keepers: map[string]*keeper{}, scans: rate.NewLimiter(scanRate, scanStep)}
-	strategies := map[models.Strategy]func(*Deps, *models.Model) strategy{
-		models.Invalidate: newInvalidate, models.Generation: newGeneration,
-		models.Upsert: newUpsert, models.Rebuild: newRebuild,
-		models.Set: newSet, models.SortedSet: newSortedSet,
+	strategies := map[catalog.Strategy]func(*Deps, *catalog.Model) strategy{
+		catalog.Invalidate: newInvalidate, catalog.Generation: newGeneration,
+		catalog.Upsert: newUpsert, catalog.Rebuild: newRebuild,
+		catalog.Set: newSet, catalog.SortedSet: newSortedSet,
 	}
 	for _, m := range deps.Catalog {
 		a.keepers[m.Name] = &keeper{m, strategies[m.Strategy](&a.Deps, m), semaphore.NewWeighted(turnsPerModel), semaphore.NewWeighted(1)}

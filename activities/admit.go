@@ -9,6 +9,8 @@ import (
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // admit returns a batch without the keys and patterns that are in no keyspace of their model, and
@@ -50,14 +52,14 @@ func (a *Activities) outsideKeyspaces(ctx context.Context, work models.Work) (ou
 		return nil, nil
 	}
 	outside = work.Targets.Keys()
-	narrow := func(keyspaces ...*models.Model) error {
+	narrow := func(keyspaces ...*catalog.Model) error {
 		if work.Kind == models.Keys {
 			answer, err := a.namedByChange(ctx, keyspaces, outside)
 			outside = answer.Foreign
 			return err
 		}
 		outside = slices.DeleteFunc(outside, func(pattern string) bool {
-			return slices.ContainsFunc(keyspaces, func(m *models.Model) bool { return m.FitsPattern(pattern) })
+			return slices.ContainsFunc(keyspaces, func(m *catalog.Model) bool { return m.FitsPattern(pattern) })
 		})
 		return nil
 	}
@@ -85,13 +87,13 @@ func (a *Activities) outsideKeyspaces(ctx context.Context, work models.Work) (ou
 }
 
 // keyspaces lists those of a model: the config's, and those that the state records.
-func (a *Activities) keyspaces(name string) (keyspaces models.Catalog) {
-	var exceptions []*models.Template
+func (a *Activities) keyspaces(name string) (keyspaces catalog.Catalog) {
+	var exceptions []*keys.Template
 	if configured := a.Catalog.Named(name); configured != nil {
 		keyspaces, exceptions = append(keyspaces, configured), configured.Exceptions
 	}
 	for _, recorded := range a.Store.Snapshot().Keyspaces[name] {
-		if m, err := recorded.Model(name); err == nil {
+		if m, err := catalog.FromKeyspace(name, recorded); err == nil {
 			m.Exceptions = append(m.Exceptions, exceptions...)
 			keyspaces = append(keyspaces, m)
 		}
@@ -100,7 +102,7 @@ func (a *Activities) keyspaces(name string) (keyspaces models.Catalog) {
 }
 
 // namedByChange sorts keys that a change named into those that one of the keyspaces owns, and the rest.
-func (a *Activities) namedByChange(ctx context.Context, keyspaces models.Catalog, keys []string) (ownership.Answer, error) {
+func (a *Activities) namedByChange(ctx context.Context, keyspaces catalog.Catalog, keys []string) (ownership.Answer, error) {
 	all := ownership.Answer{Foreign: keys}
 	for _, m := range keyspaces {
 		answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: all.Foreign, Changed: true})
@@ -113,10 +115,10 @@ func (a *Activities) namedByChange(ctx context.Context, keyspaces models.Catalog
 }
 
 // retiredModel returns the keyspace that a sweep is to clear, if the state says so too.
-func (a *Activities) retiredModel(task models.Task) (*models.Model, error) {
+func (a *Activities) retiredModel(task models.Task) (*catalog.Model, error) {
 	for _, sweep := range a.Store.Snapshot().Sweeps {
 		if sweep.Retired != nil && sweep.Model == task.Model && slices.Equal(sweep.Retired.Templates, task.Retired.Templates) {
-			return sweep.Retired.Model(task.Model)
+			return catalog.FromKeyspace(task.Model, *sweep.Retired)
 		}
 	}
 	return nil, mysql.Fault("the state records no such retired keyspace")

@@ -6,6 +6,8 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // backfill fills a part of a backfill's keys. Unless it may evict others, it fails once Redis has no
@@ -71,7 +73,7 @@ func (a *Activities) EstimateBackfill(ctx context.Context, model string) (estima
 }
 
 // keySize is about what Redis spends on a key whose value, as JSON, has that size and comes from so many rows.
-func keySize(m *models.Model, key string, jsonSize, rows int) int {
+func keySize(m *catalog.Model, key string, jsonSize, rows int) int {
 	const fence = len(`{"fence":"0123456789abcdef01234567.","data":}`)
 	size := keyOverhead + len(key) + fence + jsonSize
 	if m.MemberTemplate == nil {
@@ -79,7 +81,7 @@ func keySize(m *models.Model, key string, jsonSize, rows int) int {
 	}
 	size += keyOverhead + len(cache.SideKey(key))
 	packed := packedMembers
-	if first := m.MemberTemplate.Columns[0]; m.Strategy == models.Set && first.Kind == models.Integer && m.Member == "{"+first.Name+"}" {
+	if first := m.MemberTemplate.Columns[0]; m.Strategy == catalog.Set && first.Kind == keys.Integer && m.Member == "{"+first.Name+"}" {
 		packed = packedIntegers
 	}
 	if rows > packed {

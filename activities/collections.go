@@ -11,21 +11,23 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // collections keeps a set or a sorted set of the rows that share a key.
 type collections struct {
 	*Deps
 	pacer
-	model     *models.Model
+	model     *catalog.Model
 	redisType cache.CollectionType
 }
 
-func newSet(d *Deps, m *models.Model) strategy {
+func newSet(d *Deps, m *catalog.Model) strategy {
 	return &collections{Deps: d, model: m, redisType: cache.Set}
 }
 
-func newSortedSet(d *Deps, m *models.Model) strategy {
+func newSortedSet(d *Deps, m *catalog.Model) strategy {
 	return &collections{Deps: d, model: m, redisType: cache.SortedSet}
 }
 
@@ -53,12 +55,12 @@ func (c *collections) refresh(ctx context.Context, targets models.Targets, o opt
 	return t, nil
 }
 
-func (c *collections) fill(ctx context.Context, keys mysql.Keys, dirty map[string][]string, o options, t *tally, lost map[string][]string) error {
-	claims, err := c.Cache.ClaimCollections(ctx, c.redisType, keys.Names, o.onlyCached)
+func (c *collections) fill(ctx context.Context, parsed mysql.Keys, dirty map[string][]string, o options, t *tally, lost map[string][]string) error {
+	claims, err := c.Cache.ClaimCollections(ctx, c.redisType, parsed.Names, o.onlyCached)
 	if err != nil {
 		return err
 	}
-	members := make([][][]models.Value, len(claims))
+	members := make([][][]keys.Value, len(claims))
 	for i := range claims {
 		t.count(claims[i].Key, claims[i].Result)
 		for _, member := range dirty[claims[i].Key] {
@@ -69,8 +71,8 @@ func (c *collections) fill(ctx context.Context, keys mysql.Keys, dirty map[strin
 	}
 	for _, whole := range []bool{false, true} {
 		var changes []cache.CollectionChange
-		var only [][][]models.Value
-		part := keys.Where(func(i int) bool {
+		var only [][][]keys.Value
+		part := parsed.Where(func(i int) bool {
 			wanted := claims[i].Result == cache.Claimed && claims[i].Whole == whole
 			if wanted {
 				changes, only = append(changes, cache.CollectionChange{CollectionClaim: claims[i]}), append(only, members[i])

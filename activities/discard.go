@@ -9,6 +9,8 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 const (
@@ -47,7 +49,7 @@ func (a *Activities) discard(ctx context.Context, work models.Work) error {
 func (a *Activities) drop(ctx context.Context, k *keeper, keys []string) error {
 	for chunk := range slices.Chunk(keys, rowStride) {
 		var err error
-		if k != nil && k.Strategy == models.Generation {
+		if k != nil && k.Strategy == catalog.Generation {
 			_, err = k.refresh(ctx, models.TargetsOf(chunk), options{ttl: k.TTL.Std(), onlyCached: true})
 		} else {
 			_, err = a.Cache.Delete(ctx, chunk)
@@ -112,7 +114,7 @@ func (a *Activities) discardScanned(ctx context.Context, k *keeper, prefix strin
 // endLoads voids the claims in the side keys of a model's keys, whose loads may have read old rows.
 // Other side keys stay: they show that unstale wrote their keys. So does a claim, and therefore its
 // key is deleted with it.
-func (a *Activities) endLoads(ctx context.Context, m *models.Model, keys []string, rowsSince time.Time) error {
+func (a *Activities) endLoads(ctx context.Context, m *catalog.Model, keys []string, rowsSince time.Time) error {
 	loading, err := a.Cache.Loading(ctx, keys)
 	if err != nil {
 		return err
@@ -159,14 +161,14 @@ func patternMatcher(patterns []string) (prefix string, matches func(string) bool
 	for _, pattern := range patterns {
 		set[pattern] = true
 		for at := range len(pattern) { // a value may hold the wildcard's own characters
-			if strings.HasPrefix(pattern[at:], models.Wildcard) {
-				shapes[ends{at, len(pattern) - at - len(models.Wildcard)}], heads = true, append(heads, pattern[:at])
+			if strings.HasPrefix(pattern[at:], keys.Wildcard) {
+				shapes[ends{at, len(pattern) - at - len(keys.Wildcard)}], heads = true, append(heads, pattern[:at])
 			}
 		}
 	}
 	return commonPrefix(heads), func(key string) bool {
 		for s := range shapes {
-			if s.head+s.tail <= len(key) && set[key[:s.head]+models.Wildcard+key[len(key)-s.tail:]] {
+			if s.head+s.tail <= len(key) && set[key[:s.head]+keys.Wildcard+key[len(key)-s.tail:]] {
 				return true
 			}
 		}
@@ -174,7 +176,7 @@ func patternMatcher(patterns []string) (prefix string, matches func(string) bool
 	}
 }
 
-func prefixOf(m *models.Model) string {
+func prefixOf(m *catalog.Model) string {
 	var prefixes []string
 	for _, t := range m.Keys {
 		prefixes = append(prefixes, t.Prefix())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // DoubtReviewer takes keys off the lists of those in doubt once they have expired, or it has become
@@ -27,7 +28,7 @@ func (r *DoubtReviewer) Review(ctx context.Context) error {
 		if k == nil {
 			continue
 		}
-		if _, paused := r.Store.Snapshot().Switches.Pausing(k.Model); paused {
+		if _, paused := k.Model.PausedBy(r.Store.Snapshot().Switches); paused {
 			continue
 		}
 		for settled := true; settled; {
@@ -108,7 +109,7 @@ func (a *Activities) forgetKept(ctx context.Context, model string, named []strin
 
 // reviewKept calls forgetKept for the kept keys that a row names now. Each sweep begins with it,
 // because the event that caused the sweep may have added such rows without naming their keys.
-func (a *Activities) reviewKept(ctx context.Context, m *models.Model, since time.Time) error {
+func (a *Activities) reviewKept(ctx context.Context, m *catalog.Model, since time.Time) error {
 	kept := slices.Collect(maps.Keys(a.Store.Snapshot().Kept[m.Name]))
 	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: kept, Scanning: true, RowsSince: since})
 	if err != nil {

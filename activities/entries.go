@@ -14,6 +14,7 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 // entries is what upsert and rebuild share: claim, load, publish.
 type entries struct {
 	*Deps
-	model *models.Model
+	model *catalog.Model
 	load  func(context.Context, mysql.Keys, mysql.Emit) error
 }
 
@@ -40,7 +41,7 @@ func (e *entries) refresh(ctx context.Context, targets models.Targets, o options
 
 // parse sorts keys by template, and deletes those that cannot be read back. A change can name one
 // after its column's type has been altered.
-func (d *Deps) parse(ctx context.Context, m *models.Model, keys []string, t *tally) ([]mysql.Keys, error) {
+func (d *Deps) parse(ctx context.Context, m *catalog.Model, keys []string, t *tally) ([]mysql.Keys, error) {
 	groups, strays := mysql.Parse(m, keys)
 	for _, key := range strays {
 		t.fail(key, "the key does not fit the types that its columns had when unstale started; restart it to read them again")

@@ -8,13 +8,14 @@ import (
 
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // explainRowsAge is how old the reading of a whole table may be when an operator asks about a key.
 const explainRowsAge = 10 * time.Second
 
 // notOwned returns all of the keys that are not known to be the model's, and those of them that are in Redis.
-func (a *Activities) notOwned(ctx context.Context, m *models.Model, keys []string) (present, all []string, err error) {
+func (a *Activities) notOwned(ctx context.Context, m *catalog.Model, keys []string) (present, all []string, err error) {
 	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: time.Now().Add(-explainRowsAge)})
 	if err != nil {
 		return nil, nil, err
@@ -24,7 +25,7 @@ func (a *Activities) notOwned(ctx context.Context, m *models.Model, keys []strin
 	return present, all, err
 }
 
-func (a *Activities) whyNotOwned(m *models.Model, key string) string {
+func (a *Activities) whyNotOwned(m *catalog.Model, key string) string {
 	if a.Store.Snapshot().Kept[m.Name].Has(key) {
 		return "it was kept as the application's; unstale doubts reopen undoes that"
 	}

@@ -6,15 +6,16 @@ import (
 
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // generation keeps a number that readers build other keys from.
 type generation struct {
 	*Deps
-	model *models.Model
+	model *catalog.Model
 }
 
-func newGeneration(d *Deps, m *models.Model) strategy { return generation{d, m} }
+func newGeneration(d *Deps, m *catalog.Model) strategy { return generation{d, m} }
 
 func (generation) stride() int { return rowStride }
 

@@ -11,15 +11,17 @@ import (
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // invalidate deletes the application's own keys.
 type invalidate struct {
 	*Deps
-	model *models.Model
+	model *catalog.Model
 }
 
-func newInvalidate(d *Deps, m *models.Model) strategy { return invalidate{d, m} }
+func newInvalidate(d *Deps, m *catalog.Model) strategy { return invalidate{d, m} }
 
 func (invalidate) stride() int { return rowStride }
 
@@ -58,8 +60,8 @@ func (d *Deps) unverified(ctx context.Context, keys []string) ([]finding, error)
 }
 
 // examine looks for the row where a key names one, and compares the fields that the model maps.
-func (v invalidate) examine(ctx context.Context, keys []string, full bool) ([]finding, error) {
-	findings, err := v.unverified(ctx, keys)
+func (v invalidate) examine(ctx context.Context, names []string, full bool) ([]finding, error) {
+	findings, err := v.unverified(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +79,7 @@ func (v invalidate) examine(ctx context.Context, keys []string, full bool) ([]fi
 		} else if !checkable {
 			continue
 		}
-		columns := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(models.Names(t.Columns), maps.Values(v.model.Compare)))))
+		columns := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(keys.Names(t.Columns), maps.Values(v.model.Compare)))))
 		rows := make([]string, len(group.Names))
 		err := v.MySQL.LoadRows(ctx, v.model, columns, group, func(i int, _, data []byte) error {
 			rows[i] = string(data)
@@ -155,8 +157,8 @@ func alike(a, b string) bool {
 		y, ok := number(b)
 		return ok && x.Cmp(y) == 0
 	}
-	if x, ok := models.ParseInstant(a); ok {
-		y, ok := models.ParseInstant(b)
+	if x, ok := keys.ParseInstant(a); ok {
+		y, ok := keys.ParseInstant(b)
 		return ok && x.Equal(y)
 	}
 	return a == b

@@ -14,6 +14,7 @@ import (
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // The phases of jobs, each named for where its keys come from.
@@ -46,14 +47,14 @@ type pager struct {
 	*Activities
 	job   models.Job
 	task  models.Task
-	model *models.Model // nil for a job that spans models
+	model *catalog.Model // nil for a job that spans models
 	size  int
 	cursor
 	page    models.Page
 	inDoubt []string // the keys that the search for this page has left alone
 }
 
-func phasesOf(job models.Job, m *models.Model) (phases []string) {
+func phasesOf(job models.Job, m *catalog.Model) (phases []string) {
 	switch task := job.Task; {
 	case job.Kind == models.ReplayJob:
 		return []string{binlogPhase}
@@ -133,7 +134,7 @@ func refusal(err error, done models.Progress) error {
 	return err
 }
 
-func (a *Activities) modelOf(task models.Task) (*models.Model, error) {
+func (a *Activities) modelOf(task models.Task) (*catalog.Model, error) {
 	switch _, running := a.Store.Snapshot().Fingerprints[task.Model]; {
 	case task.Retired != nil:
 		return a.retiredModel(task)
@@ -222,7 +223,7 @@ func (p *pager) withoutSuccessors(keys []string) []string {
 }
 
 // owned returns those of keys that are a model's, and counts those in doubt.
-func (p *pager) owned(ctx context.Context, m *models.Model, keys []string) ([]string, error) {
+func (p *pager) owned(ctx context.Context, m *catalog.Model, keys []string) ([]string, error) {
 	answer, err := p.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, Scanning: len(p.task.Keys) == 0, RowsSince: p.job.CreatedAt})
 	if err != nil {
 		return nil, err

@@ -92,7 +92,7 @@ func (p *Prover) provable(key string) *keeper {
 		return nil
 	}
 	snapshot := p.Store.Snapshot()
-	_, paused := snapshot.Switches.Pausing(m)
+	_, paused := m.PausedBy(snapshot.Switches)
 	if _, owed := snapshot.Sweep(m.Name); paused || owed {
 		return nil
 	}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 const (
@@ -93,7 +94,7 @@ func (a *Activities) PurgeURLs(ctx context.Context, entry models.PurgeEntry) (mo
 }
 
 // callPurge makes one call. Its errors hold no URL, header or word of the server's.
-func callPurge(ctx context.Context, p *models.Purger, key string) error {
+func callPurge(ctx context.Context, p *catalog.Purger, key string) error {
 	address, headers, err := p.Render(key)
 	if err != nil {
 		return err

@@ -9,6 +9,8 @@ import (
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // rebuild keeps the result of a query as an entry.
@@ -17,7 +19,7 @@ type rebuild struct {
 	pacer
 }
 
-func newRebuild(d *Deps, m *models.Model) strategy {
+func newRebuild(d *Deps, m *catalog.Model) strategy {
 	r := &rebuild{}
 	r.entries = entries{d, m, func(ctx context.Context, keys mysql.Keys, emit mysql.Emit) error {
 		defer r.time(len(keys.Names))()
@@ -59,15 +61,15 @@ func (r *rebuild) refresh(ctx context.Context, targets models.Targets, o options
 
 // spellings returns the keys that rows spell and MySQL takes for one of these, or nil if the
 // model's keys have only one spelling each.
-func (r *rebuild) spellings(ctx context.Context, keys []string) (map[string]bool, error) {
-	folds := func(t *models.Template) bool {
-		return slices.ContainsFunc(t.Columns, func(c models.Column) bool { return c.Folds })
+func (r *rebuild) spellings(ctx context.Context, names []string) (map[string]bool, error) {
+	folds := func(t *keys.Template) bool {
+		return slices.ContainsFunc(t.Columns, func(c keys.Column) bool { return c.Folds })
 	}
 	if !slices.ContainsFunc(r.model.Keys, folds) {
 		return nil, nil
 	}
 	found := map[string]bool{}
-	groups, _ := mysql.Parse(r.model, keys)
+	groups, _ := mysql.Parse(r.model, names)
 	for _, group := range groups {
 		spelled, err := r.MySQL.Spellings(ctx, r.model, group)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // alertAttempts is the number of failures after which a batch is more than a hiccup.
@@ -78,7 +79,7 @@ func (a *Activities) applyWork(ctx context.Context, batch models.Batch, work mod
 	o := options{ttl: cmp.Or(work.TTL, switched.TTL, k.TTL).Std(), again: batch.Again}
 	o.onlyCached = k.Fill == "cached" && !fillAll || work.Size == models.Bulk
 	refresh := a.refreshPart
-	if work.Size == models.Large && !o.onlyCached && k.Strategy != models.Invalidate {
+	if work.Size == models.Large && !o.onlyCached && k.Strategy != catalog.Invalidate {
 		refresh = a.refreshSparingly
 	}
 

@@ -10,6 +10,7 @@ import (
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // fromBinlog reads on until it has a page of keys. A page ends between transactions, so the keys
@@ -81,7 +82,7 @@ func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
 
 // replayPolicy keeps the changes that were asked for. It takes the switches' TTLs, and neither
 // their pauses nor their rates: an operator has asked for this work.
-func replayPolicy(r *models.Replay, switches models.Switches) models.Policy {
+func replayPolicy(r *models.Replay, switches models.Switches) catalog.Policy {
 	return func(model string, table models.TableName, tenant []byte) (models.Override, bool) {
 		o, _ := switches.Policy(model, table, tenant)
 		return models.Override{TTL: o.TTL}, (len(r.Models) == 0 || slices.Contains(r.Models, model)) &&

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A selection tests keys against a DoubtSelector, and notes which of its keys and patterns matched.
@@ -16,8 +17,8 @@ type selection struct {
 
 func newSelection(selector models.DoubtSelector) (*selection, error) {
 	for _, pattern := range selector.Patterns {
-		if strings.Count(pattern, models.Wildcard) != 1 {
-			return nil, models.Invalid(fmt.Sprintf("the pattern %.100q must have one %s, for any text", pattern, models.Wildcard))
+		if strings.Count(pattern, keys.Wildcard) != 1 {
+			return nil, models.Invalid(fmt.Sprintf("the pattern %.100q must have one %s, for any text", pattern, keys.Wildcard))
 		}
 	}
 	return &selection{selector, models.KeySetOf(selector.Keys), models.KeySet{}}, nil
@@ -30,7 +31,7 @@ func (s *selection) selects(key string) bool {
 		selected = true
 	}
 	for _, pattern := range s.Patterns {
-		head, tail, _ := strings.Cut(pattern, models.Wildcard)
+		head, tail, _ := strings.Cut(pattern, keys.Wildcard)
 		if strings.HasPrefix(key, head) && strings.HasSuffix(key[len(head):], tail) {
 			s.matched.Add(pattern, "")
 			selected = true

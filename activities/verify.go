@@ -7,6 +7,7 @@ import (
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // A finding is a verdict, with what it rests on.
@@ -102,7 +103,7 @@ func (a *Activities) repair(ctx context.Context, k *keeper, findings []finding) 
 	return outcome, err
 }
 
-func batchOf(m *models.Model, keys []string) models.Batch {
+func batchOf(m *catalog.Model, keys []string) models.Batch {
 	if len(keys) == 0 {
 		return models.Batch{}
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Reader is the instance that reads the log, whether this one or another.
@@ -41,7 +42,7 @@ type Inspector interface {
 type Server struct {
 	Token, ReadToken config.Secret
 	Version          string
-	Catalog          models.Catalog
+	Catalog          catalog.Catalog
 	Reader           Reader
 	Inspector        Inspector
 	Doubts           DoubtSettler
@@ -145,7 +146,7 @@ func (s *Server) authorize(c *gin.Context) {
 }
 
 // model finds a model by its name, in any case.
-func (s *Server) model(name string) (*models.Model, error) {
+func (s *Server) model(name string) (*catalog.Model, error) {
 	for _, m := range s.Catalog {
 		if strings.EqualFold(m.Name, strings.TrimSpace(name)) {
 			return m, nil

@@ -44,7 +44,7 @@ func (g Gauges) Collect(out chan<- prometheus.Metric) {
 	gauge("running_workflows", "Workflows that the reader waits for.", float64(report.Backlog.Workflows), nil)
 	for _, m := range g.Catalog {
 		labels := prometheus.Labels{"model": m.Name}
-		_, paused := snapshot.Switches.Pausing(m)
+		_, paused := m.PausedBy(snapshot.Switches)
 		_, owed := snapshot.Sweep(m.Name)
 		gauge("model_lag_seconds", "The age of the time before which every commit is in the model's keys.", age(report.Model(m.Name).FreshAt), labels)
 		gauge("dead_letters", "Open dead letters.", float64(snapshot.DeadLetters[m.Name]), labels)

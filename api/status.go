@@ -15,6 +15,8 @@ import (
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 const (
@@ -61,10 +63,10 @@ func freshnessAt(at time.Time) Freshness {
 
 // ModelStatus is how one model stands. Its counts are of the last 24 hours.
 type ModelStatus struct {
-	Name     string          `json:"name"`
-	Strategy models.Strategy `json:"strategy"`
-	Table    string          `json:"table"`
-	Keys     []string        `json:"keys"`
+	Name     string           `json:"name"`
+	Strategy catalog.Strategy `json:"strategy"`
+	Table    string           `json:"table"`
+	Keys     []string         `json:"keys"`
 	Freshness
 	WaitingFor  string   `json:"waiting_for,omitempty"`
 	Paused      bool     `json:"paused" doc:"A switch pauses some or all of its changes"`
@@ -157,13 +159,13 @@ func (s *Server) Status(ctx context.Context) Status {
 	return status
 }
 
-func modelStatus(m *models.Model, progress models.Behind, snapshot *store.Snapshot, counts models.Counts) ModelStatus {
+func modelStatus(m *catalog.Model, progress models.Behind, snapshot *store.Snapshot, counts models.Counts) ModelStatus {
 	status := ModelStatus{
 		Name: m.Name, Strategy: m.Strategy, Table: m.MainTable.String(), Keys: m.Key, Freshness: freshnessAt(progress.FreshAt),
 		WaitingFor: progress.Reason, DeadLetters: snapshot.DeadLetters[m.Name], KeysInDoubt: snapshot.Doubts[m.Name], Counts: counts,
 		ParkedKeys: snapshot.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name }),
 	}
-	_, status.Paused = snapshot.Switches.Pausing(m)
+	_, status.Paused = m.PausedBy(snapshot.Switches)
 	for _, sweep := range snapshot.Sweeps {
 		if sweep.Model == m.Name {
 			status.SweepOwed, status.replicasBehind = sweep.Reason, status.replicasBehind || sweep.Late
@@ -178,7 +180,7 @@ func modelStatus(m *models.Model, progress models.Behind, snapshot *store.Snapsh
 	return status
 }
 
-func (s ModelStatus) problems(m *models.Model, lately models.Counts) (problems []string) {
+func (s ModelStatus) problems(m *catalog.Model, lately models.Counts) (problems []string) {
 	add := func(format string, args ...any) {
 		problems = append(problems, s.Name+": "+fmt.Sprintf(format, args...))
 	}
@@ -244,19 +246,19 @@ func (s *Server) explain(ctx context.Context, in *struct {
 	if e.Explanation, err = s.Inspector.Explain(ctx, in.Key); err != nil {
 		return e, err
 	}
-	_, e.Paused = s.Store.Snapshot().Switches.Pausing(m)
+	_, e.Paused = m.PausedBy(s.Store.Snapshot().Switches)
 	letters, err := s.Store.Letters(ctx, store.LetterFilter{Model: m.Name, Key: in.Key}, 1)
 	e.DeadLetters = listOf(letters, 1, s.letterView).Items
 	return e, err
 }
 
-func (s *Server) owner(key string) (*models.Model, error) {
+func (s *Server) owner(key string) (*catalog.Model, error) {
 	if m := s.Catalog.Fitting(key); m != nil {
 		return m, nil
 	}
 	var templates []string
 	for _, m := range s.Catalog {
-		if m.Excepts(key) && slices.ContainsFunc(m.Keys, func(t *models.Template) bool { return t.Fits(key) }) {
+		if m.Excepts(key) && slices.ContainsFunc(m.Keys, func(t *keys.Template) bool { return t.Fits(key) }) {
 			return nil, invalid("%.200q is no model's: %s leaves it out", key, m.Path("except"))
 		}
 		templates = append(templates, m.Key...)

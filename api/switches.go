@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // maxSwitches bounds those in force: every change is checked against each.
@@ -54,7 +55,7 @@ func (s *Server) addSwitch(ctx context.Context, in *struct{ Body SwitchRequest }
 			return sw, invalid("until: %v", err)
 		}
 	}
-	hasTTL := func(m *models.Model) bool { return sw.Touches(m) && m.Strategy != models.Invalidate }
+	hasTTL := func(m *catalog.Model) bool { return m.TouchedBy(sw.Selector) && m.Strategy != catalog.Invalidate }
 	switch err := s.checkSelector(sw.Selector); {
 	case err != nil:
 		return sw, err
@@ -77,7 +78,7 @@ func (s *Server) addSwitch(ctx context.Context, in *struct{ Body SwitchRequest }
 
 // checkSelector refuses a selector that could pick nothing: it would seem to work, and not.
 func (s *Server) checkSelector(selector models.Selector) error {
-	if slices.ContainsFunc(s.Catalog, selector.Touches) {
+	if slices.ContainsFunc(s.Catalog, func(m *catalog.Model) bool { return m.TouchedBy(selector) }) {
 		return nil
 	}
 	var tables []string
@@ -87,7 +88,7 @@ func (s *Server) checkSelector(selector models.Selector) error {
 		}
 	}
 	switch {
-	case !slices.ContainsFunc(s.Catalog, models.Selector{Table: selector.Table}.Touches):
+	case !slices.ContainsFunc(s.Catalog, func(m *catalog.Model) bool { return m.TouchedBy(models.Selector{Table: selector.Table}) }):
 		return invalid("no model watches this table: %s", models.Unknown("table", selector.Table, tables))
 	case selector.Tenant != "":
 		return invalid("no model that this selects has a tenant_column")

@@ -3,19 +3,19 @@ package client
 import (
 	"fmt"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Template spells the keys of a model that unstale fills, such as upsert and rebuild. Those
 // percent-encode each value's % and the separator that follows it. The keys of an invalidate model
 // are not encoded: build them as the application always has.
-type Template struct{ template *models.Template }
+type Template struct{ template *keys.Template }
 
 // ParseTemplate reads a model's key as the config has it, such as "stock:{shop}:{sku}". Every column
 // is taken for text, so apply a filter for another type yourself, and leave it out.
 func ParseTemplate(source string) (Template, error) {
-	t, err := models.NewTemplate(source, true, func(name string) (models.Column, error) {
-		return models.Column{Name: name, Kind: models.Text}, nil
+	t, err := keys.NewTemplate(source, true, func(name string) (keys.Column, error) {
+		return keys.Column{Name: name, Kind: keys.Text}, nil
 	})
 	if err != nil {
 		return Template{}, fmt.Errorf("key %q: %w", source, err)
@@ -38,9 +38,9 @@ func (t Template) Key(values ...string) string {
 	if len(values) != len(t.template.Columns) {
 		panic(fmt.Sprintf("key %q takes %d values, not %d", t.template.Source, len(t.template.Columns), len(values)))
 	}
-	row := make([]models.Value, len(values))
+	row := make([]keys.Value, len(values))
 	for i, value := range values {
-		row[i] = models.Value{Presence: models.Present, Text: []byte(value)}
+		row[i] = keys.Value{Presence: keys.Present, Text: []byte(value)}
 	}
 	key, _ := t.template.Append(make([]byte, 0, 64), row)
 	return string(key)

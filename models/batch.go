@@ -1,7 +1,6 @@
 package models
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -19,6 +18,8 @@ type Work struct {
 type Batch struct {
 	Origin Origin `json:"origin,omitzero"`
 	Work   []Work `json:"work"`
+	// Limit makes the workflow try once, and report what it could not finish. Without one, it retries.
+	Limit TimeLimit `json:"limit,omitzero"`
 	// Again says that no new change is behind the batch, so that its deletes are not expected to hit.
 	Again bool `json:"-"`
 }
@@ -50,16 +51,12 @@ const BulkKeys = 10_000
 // maxBatchBytes keeps a batch, in base64, under Temporal's limit of 2 MiB for a payload.
 const maxBatchBytes = 768 << 10
 
-// Batch lists d, each scope under its model's fingerprint.
-func (c Catalog) Batch(d Dirty, origin Origin) Batch {
+// Batch lists the keys in the order of their models, and without fingerprints.
+func (d Dirty) Batch(origin Origin) Batch {
 	b := Batch{Origin: origin}
 	for _, scope := range slices.SortedFunc(maps.Keys(d), func(a, b Scope) int { return strings.Compare(a.Model, b.Model) }) {
-		work := Work{Scope: scope, Targets: d[scope].Targets()}
-		if m := c.Named(scope.Model); m != nil {
-			work.Fingerprint = m.Fingerprint()
-		}
-		if len(work.Targets) > 0 {
-			b.Work = append(b.Work, work)
+		if len(d[scope]) > 0 {
+			b.Work = append(b.Work, Work{Scope: scope, Targets: d[scope].Targets()})
 		}
 	}
 	return b
@@ -72,7 +69,7 @@ func (b Batch) Split(maxKeys int) []Batch {
 	for _, work := range b.Work {
 		for rest := work.Targets; len(rest) > 0; {
 			if size >= maxBatchBytes || count >= maxKeys {
-				parts, size, count = append(parts, Batch{Origin: b.Origin}), 0, 0
+				parts, size, count = append(parts, Batch{Origin: b.Origin, Limit: b.Limit}), 0, 0
 			}
 			n, previous := 0, ""
 			for ; n < len(rest) && size < maxBatchBytes && count < maxKeys; n++ {
@@ -113,7 +110,7 @@ func (b Batch) Merge(other Batch) Batch {
 	return merged
 }
 
-// Dirty is the inverse of Catalog.Batch.
+// Dirty is the inverse of Dirty.Batch.
 func (b Batch) Dirty() Dirty {
 	d := Dirty{}
 	for _, work := range b.Work {
@@ -137,26 +134,4 @@ func (b Batch) Len() (n int) {
 		n += len(work.Targets)
 	}
 	return n
-}
-
-// Outcome counts what became of keys.
-type Outcome struct {
-	Published   int    `json:"published,omitempty"`
-	Deleted     int    `json:"deleted,omitempty"`
-	Superseded  int    `json:"superseded,omitempty" doc:"A later change or a delete took over"`
-	Skipped     int    `json:"skipped,omitempty" doc:"Not cached, and left so"`
-	Refused     int    `json:"refused,omitempty" doc:"Outside every keyspace of their model, and left alone"`
-	DeadLetters int    `json:"dead_letters,omitempty"`
-	Cause       string `json:"cause,omitempty" doc:"Of the first dead letter"`
-}
-
-// Add adds another outcome's counts.
-func (o *Outcome) Add(other Outcome) {
-	o.Published += other.Published
-	o.Deleted += other.Deleted
-	o.Superseded += other.Superseded
-	o.Skipped += other.Skipped
-	o.Refused += other.Refused
-	o.DeadLetters += other.DeadLetters
-	o.Cause = cmp.Or(o.Cause, other.Cause)
 }

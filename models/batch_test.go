@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/s2"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/unstale/unstale/models/keys"
 )
 
 func anyDirty(t *rapid.T) Dirty {
@@ -26,7 +28,7 @@ func anyDirty(t *rapid.T) Dirty {
 func TestKeysSurviveSplittingAndTheWire(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		dirty, limit, got := anyDirty(t), rapid.IntRange(1, 300).Draw(t, "limit"), Dirty{}
-		for _, part := range (Catalog{}).Batch(dirty, Origin{}).Split(limit) {
+		for _, part := range dirty.Batch(Origin{}).Split(limit) {
 			require.LessOrEqual(t, part.Len(), limit)
 			text, err := json.Marshal(part)
 			require.NoError(t, err)
@@ -41,7 +43,7 @@ func TestKeysSurviveSplittingAndTheWire(t *testing.T) {
 func TestBatchesMergeAsSetsDo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := anyDirty(t), anyDirty(t)
-		merged := Catalog{}.Batch(a, Origin{}).Merge(Catalog{}.Batch(b, Origin{}))
+		merged := a.Batch(Origin{}).Merge(b.Batch(Origin{}))
 		a.Merge(b)
 		require.Equal(t, a, merged.Dirty())
 		require.Equal(t, a.Len(), merged.Len())
@@ -49,12 +51,12 @@ func TestBatchesMergeAsSetsDo(t *testing.T) {
 }
 
 func TestEveryPartFitsAPayload(t *testing.T) {
-	dirty, noise := Dirty{}, make([]byte, 300*MaxKeySize/2)
+	dirty, noise := Dirty{}, make([]byte, 300*keys.MaxKeySize/2)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for i := range 300 {
-		dirty.Add(DirtyKey{Key: fmt.Sprintf("%x", noise[i*MaxKeySize/2:][:MaxKeySize/2])})
+		dirty.Add(DirtyKey{Key: fmt.Sprintf("%x", noise[i*keys.MaxKeySize/2:][:keys.MaxKeySize/2])})
 	}
-	for _, part := range (Catalog{}).Batch(dirty, Origin{}).Split(1000) {
+	for _, part := range dirty.Batch(Origin{}).Split(1000) {
 		text, err := json.Marshal(part)
 		require.NoError(t, err)
 		require.Less(t, len(text), 2<<20)

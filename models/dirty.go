@@ -8,7 +8,7 @@ import (
 // TargetKind says what the strings in a scope are.
 type TargetKind string
 
-// The reaches.
+// The kinds.
 const (
 	Keys     TargetKind = ""         // keys
 	Patterns TargetKind = "patterns" // keys with a Wildcard in them
@@ -25,6 +25,8 @@ const (
 	Ordinary ChangeSize = ""      // fills absent keys, even if Redis must evict others for them
 	Large    ChangeSize = "large" // fills them while Redis has memory to spare
 	Bulk     ChangeSize = "bulk"  // fills none
+	// Refill keys were cached until a fault had them deleted. They are Large, even under fill: cached.
+	Refill ChangeSize = "refill"
 )
 
 // largeRows is the number of rows from which a change is Large.

@@ -3,6 +3,8 @@ package models
 import (
 	"fmt"
 	"time"
+
+	"github.com/unstale/unstale/models/keys"
 )
 
 // The names by which inboxes are run, sent changes and asked.
@@ -44,7 +46,7 @@ type SignalID struct {
 type RowID struct {
 	Table   TableName
 	Columns []string
-	Values  []Value
+	Values  []keys.Value
 }
 
 // Waiting is a signal that arrived before its commit.

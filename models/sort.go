@@ -5,6 +5,7 @@ import (
 	"strings"
 )
 
+// CompareKeys is the order of SortKeys.
 func CompareKeys(a, b string) int {
 	if len(a) != len(b) {
 		return len(a) - len(b)

@@ -40,21 +40,6 @@ func (s Selector) Selects(model string, table TableName, tenant []byte) bool {
 		(s.Table == "" || ParseTableName(s.Table, "*").Matches(table))
 }
 
-// Touches reports whether the selector can pick any change of m.
-func (s Selector) Touches(m *Model) bool {
-	if s.Model != "" && s.Model != m.Name {
-		return false
-	}
-	table := ParseTableName(cmp.Or(s.Table, "*"), "*")
-	meet := func(a, b string) bool { return fits(a, b) || fits(b, a) }
-	for _, t := range m.Triggers {
-		if (s.Tenant == "" || t.Tenant != "") && meet(table.Schema, t.Table.Schema) && meet(table.Name, t.Table.Name) {
-			return true
-		}
-	}
-	return false
-}
-
 func (s Selector) String() string {
 	var fields []string
 	for _, f := range [][2]string{{"model", s.Model}, {"table", s.Table}, {"tenant", s.Tenant}} {
@@ -97,16 +82,6 @@ func (s Switches) Policy(model string, table TableName, tenant []byte) (o Overri
 func (s Switches) Find(id uint64) (Switch, bool) {
 	for _, sw := range s {
 		if sw.ID == id {
-			return sw, true
-		}
-	}
-	return Switch{}, false
-}
-
-// Pausing returns a switch that pauses some or all changes of m.
-func (s Switches) Pausing(m *Model) (Switch, bool) {
-	for _, sw := range s {
-		if sw.Paused && sw.Touches(m) {
 			return sw, true
 		}
 	}

@@ -1,9 +1,7 @@
 package models
 
 import (
-	"fmt"
 	"path"
-	"slices"
 	"strings"
 )
 
@@ -37,71 +35,8 @@ func fits(pattern, name string) bool {
 	return ok
 }
 
-// Table is a table's definition.
-type Table struct {
-	TableName
-	Columns   []Column
-	View      *string  // its SELECT, if it is a view
-	Invisible []string // columns that SELECT * leaves out
-	Indexes   []Index  // the primary key first
-}
-
-// Index is one of a table's indexes.
-type Index struct {
-	Columns []string
-	Unique  bool
-}
-
-// PrimaryKey lists the columns of the primary key, or of the unique index that stands in for it.
-func (t *Table) PrimaryKey() []string {
-	if len(t.Indexes) == 0 || !t.Indexes[0].Unique {
-		return nil
-	}
-	return t.Indexes[0].Columns
-}
-
-// Column finds a column by name, in any case.
-func (t *Table) Column(name string) (Column, error) {
-	names := make([]string, len(t.Columns))
-	for i, c := range t.Columns {
-		if strings.EqualFold(c.Name, name) {
-			return c, nil
-		}
-		names[i] = c.Name
-	}
-	return Column{}, fmt.Errorf("in %s: %s", t.TableName, Unknown("column", name, names))
-}
-
-// IdentifiedBy reports whether at most one row has any one of the template's keys.
-func (t *Table) IdentifiedBy(key *Template) bool {
-	var columns []string
-	for i, c := range key.Columns {
-		if c.Kind == Date || !key.Filtered(i, "date") {
-			columns = append(columns, c.Name)
-		}
-	}
-	return slices.ContainsFunc(t.Indexes, func(index Index) bool {
-		return index.Unique && !slices.ContainsFunc(index.Columns, func(c string) bool { return !slices.Contains(columns, c) })
-	})
-}
-
-// Indexed reports whether some index starts with one of these columns.
-func (t *Table) Indexed(columns []string) bool {
-	return slices.ContainsFunc(t.Indexes, func(index Index) bool { return slices.Contains(columns, index.Columns[0]) })
-}
-
-// Names lists the columns' names.
-func Names(columns []Column) []string {
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		names[i] = c.Name
-	}
-	return names
-}
-
-// Cascade is a foreign key whose action changes the child's rows without logging them.
-type Cascade struct {
-	Parent, Child               TableName
-	ParentColumns, ChildColumns []string
-	OnDelete, OnUpdate          bool
+// Overlaps reports whether some table can fit both names.
+func (t TableName) Overlaps(o TableName) bool {
+	meet := func(a, b string) bool { return fits(a, b) || fits(b, a) }
+	return meet(t.Schema, o.Schema) && meet(t.Name, o.Name)
 }

@@ -1,3 +1,5 @@
+// Package models holds what the other packages exchange: dirty keys, the names and inputs of
+// workflows, and the types of the API. It imports no driver.
 package models
 
 import (
@@ -8,6 +10,7 @@ import (
 // The names of workflows, as the Temporal UI shows them. Each JobKind has one too.
 const (
 	ApplyWorkflow        = "ApplyChanges"
+	RetryWorkflow        = "RetryModel"
 	SecondDeleteWorkflow = "SecondDelete"
 	AggregateWorkflow    = "Aggregate"
 )
@@ -15,6 +18,7 @@ const (
 // The names of activities.
 const (
 	RefreshActivity       = "Refresh"
+	RetryActivity         = "RetryRefresh"
 	DeleteAgainActivity   = "DeleteAgain"
 	AwaitReplicasActivity = "AwaitReplicas"
 	OweLateSweepsActivity = "OweLateSweeps"
@@ -34,6 +38,7 @@ const (
 // The types of the errors that workflows and activities end with.
 const (
 	DeadLettersError = "DeadLetters" // the batch is done, but some keys could only be deleted
+	UnfinishedError  = "Unfinished"  // a batch with a Limit has left keys; the details are its Applied
 	ClosingError     = "Closing"     // an Aggregate is continuing as new
 	RefusedError     = "Refused"     // a workflow cannot, or may not, do what it was asked
 )
@@ -56,6 +61,13 @@ func (d Deployment) WorkflowID(name string) string { return name + "." + string(
 
 // AggregateID names a model's long-running workflow.
 func (d Deployment) AggregateID(model string) string { return d.WorkflowID("aggregate-" + model) }
+
+// Retry is the input of the workflow that refreshes a stuck model's keys until it succeeds.
+type Retry struct {
+	// Cause is why the model is stuck, for whoever reads the workflow's input.
+	Cause string `json:"cause"`
+	Batch Batch  `json:"batch"`
+}
 
 // SecondDelete is the input of the workflow that deletes keys once more.
 type SecondDelete struct {

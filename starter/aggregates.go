@@ -8,17 +8,18 @@ import (
 
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // scanInterval is the least time between two scans for a model's patterns.
 const scanInterval = models.Duration(time.Second)
 
-func isAggregate(m *models.Model, scope models.Scope) bool {
+func isAggregate(m *catalog.Model, scope models.Scope) bool {
 	return m.MinInterval > 0 || scope.Kind == models.Patterns
 }
 
 // aggregate sends keys to the model's long-running workflow, a few times in each of its intervals.
-func (s *starter) aggregate(ctx context.Context, m *models.Model, dirty models.Dirty, t ticket) error {
+func (s *starter) aggregate(ctx context.Context, m *catalog.Model, dirty models.Dirty, t ticket) error {
 	interval := m.MinInterval
 	if interval == 0 {
 		interval = scanInterval
@@ -40,7 +41,7 @@ func (s *starter) aggregate(ctx context.Context, m *models.Model, dirty models.D
 }
 
 // recompute returns once the workflow has made the keys right. It starts the workflow if need be.
-func (s *starter) recompute(ctx context.Context, m *models.Model, in models.Recompute) error {
+func (s *starter) recompute(ctx context.Context, m *catalog.Model, in models.Recompute) error {
 	options := s.options("aggregate", in.Batch)
 	options.ID, options.StaticSummary = s.Store.Deployment.AggregateID(m.Name), m.Name
 	update := func() error {

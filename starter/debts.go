@@ -8,6 +8,7 @@ import (
 
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // debts are the holds for work that is safe in the store, sweeps and parked keys. They keep their
@@ -74,7 +75,7 @@ func (s *starter) backdateDebts() {
 }
 
 // sweepsOf returns the sweeps that make a model right when any of its keys may be stale.
-func (s *starter) sweepsOf(m *models.Model, reason string) []models.Sweep {
+func (s *starter) sweepsOf(m *catalog.Model, reason string) []models.Sweep {
 	sweeps := []models.Sweep{models.SweepOf(m.Name, reason)}
 	if !m.Fills() && s.MySQL.HasReplicas() {
 		sweeps = append(sweeps, models.LateSweepOf(m.Name, reason))

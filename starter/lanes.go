@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // A lane gathers keys that go their own way, at their own pace, so that they hold up no others.
@@ -132,7 +133,7 @@ func (l *lane) rest(ctx context.Context, longest time.Duration, enough func() bo
 }
 
 // sweepInstead is the overflow of a model's lane.
-func (s *starter) sweepInstead(m *models.Model) func(context.Context) error {
+func (s *starter) sweepInstead(m *catalog.Model) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return s.owe(ctx, s.sweepsOf(m, "more of its keys were waiting than memory allows")...)
 	}

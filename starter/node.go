@@ -114,7 +114,7 @@ func (n *Node) Settle(ctx context.Context, model string) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
 		err := error(nil)
-		if _, paused := n.Store.Snapshot().Switches.Pausing(n.Catalog.Named(model)); !paused {
+		if _, paused := n.Catalog.Named(model).PausedBy(n.Store.Snapshot().Switches); !paused {
 			err = n.awaitChanges(attempt, model)
 		}
 		cancel()

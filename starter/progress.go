@@ -13,6 +13,7 @@ import (
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 const (
@@ -39,7 +40,7 @@ type progress struct {
 	retentionAsked time.Time
 }
 
-func (p *progress) restore(last models.Report, catalog models.Catalog) {
+func (p *progress) restore(last models.Report, catalog catalog.Catalog) {
 	p.common, p.behind = goal{at: last.FreshAt}, map[string]goal{}
 	for name, behind := range last.Behind {
 		if catalog.Named(name) != nil {
@@ -87,7 +88,7 @@ func (p *progress) add(g goal) {
 }
 
 // advance moves freshness as far as the reader and the ledger allow, and returns each model's.
-func (p *progress) advance(at place, l *ledger, catalog models.Catalog) map[string]time.Time {
+func (p *progress) advance(at place, l *ledger, catalog catalog.Catalog) map[string]time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	reached := -1

@@ -11,6 +11,7 @@ import (
 
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // purgeInterval is how often purges are saved, and how often each entry's workflow may start.
@@ -18,7 +19,7 @@ const purgeInterval = 500 * time.Millisecond
 
 // owePurges saves the keys whose URLs must be called. The checkpoint waits for the store, and
 // nothing waits for the endpoint.
-func (s *starter) owePurges(ctx context.Context, m *models.Model, batch models.Batch, t ticket) error {
+func (s *starter) owePurges(ctx context.Context, m *catalog.Model, batch models.Batch, t ticket) error {
 	if len(m.Purgers) == 0 {
 		return nil
 	}

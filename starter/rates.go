@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // limiters are those of models, by name, and of switches, by id.
@@ -18,7 +19,7 @@ type limiters struct {
 }
 
 // limiter returns what limits a scope's keys now, or nil. A switch's limit replaces the model's.
-func (s *starter) limiter(m *models.Model, scope models.Scope) *rate.Limiter {
+func (s *starter) limiter(m *catalog.Model, scope models.Scope) *rate.Limiter {
 	key, limit := m.Name, m.RateLimit
 	if sw, inForce := s.Store.Snapshot().Switches.Find(scope.LimitedBy); inForce {
 		key, limit = fmt.Sprint(" ", sw.ID), sw.RateLimit
@@ -37,13 +38,13 @@ func (s *starter) limiter(m *models.Model, scope models.Scope) *rate.Limiter {
 	return s.limiters.byKey[key]
 }
 
-func (s *starter) withinRate(m *models.Model, scope models.Scope, keys int) bool {
+func (s *starter) withinRate(m *catalog.Model, scope models.Scope, keys int) bool {
 	limiter := s.limiter(m, scope)
 	return limiter == nil || limiter.AllowN(time.Now(), keys)
 }
 
 // throttle applies keys that are over their rate limit as the limit allows.
-func (s *starter) throttle(ctx context.Context, m *models.Model, scope models.Scope, dirty models.Dirty, t ticket) error {
+func (s *starter) throttle(ctx context.Context, m *catalog.Model, scope models.Scope, dirty models.Dirty, t ticket) error {
 	what := "the rate limit of " + m.Name
 	if scope.LimitedBy != 0 {
 		what += fmt.Sprintf(", set by switch %d", scope.LimitedBy)
@@ -73,7 +74,7 @@ func (s *starter) throttle(ctx context.Context, m *models.Model, scope models.Sc
 	}, dirty, t)
 }
 
-func (s *starter) applyAlone(ctx context.Context, m *models.Model, scope models.Scope, dirty models.Dirty, t ticket) error {
+func (s *starter) applyAlone(ctx context.Context, m *catalog.Model, scope models.Scope, dirty models.Dirty, t ticket) error {
 	if isAggregate(m, scope) {
 		return s.aggregate(ctx, m, dirty, t)
 	}

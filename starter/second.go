@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // followUp hands on what must happen after keys have been made right.
@@ -33,13 +34,13 @@ func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) er
 
 // needsSecondDelete reports whether an application can put an old value back. One that read a
 // generation before it changed writes under the old number, where only a replica can mislead it.
-func (s *starter) needsSecondDelete(m *models.Model) bool {
-	return !m.Fills() && (s.MySQL.HasReplicas() || m.Strategy == models.Invalidate && m.SecondDelete > 0)
+func (s *starter) needsSecondDelete(m *catalog.Model) bool {
+	return !m.Fills() && (s.MySQL.HasReplicas() || m.Strategy == catalog.Invalidate && m.SecondDelete > 0)
 }
 
 // secondLane gathers keys into one delayed workflow a second. The checkpoint passes them only
 // once Temporal has that workflow.
-func (s *starter) secondLane(m *models.Model, scans bool) *lane {
+func (s *starter) secondLane(m *catalog.Model, scans bool) *lane {
 	l := &lane{hold: hold{blocks: checkpoint, what: fmt.Sprintf("second deletes after %s", m.SecondDelete)}, pace: time.Second, parallel: 2}
 	if scans { // one at a time, however long each takes
 		l.hold.what, l.hold.slow, l.parallel = "second deletes of the patterns of "+m.Name, true, 1

@@ -26,6 +26,7 @@ import (
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Deps are what a starter works with.
@@ -34,7 +35,7 @@ type Deps struct {
 	Budget   config.Budget
 	Sources  config.Sources
 	Intake   *intake.Intake
-	Catalog  models.Catalog
+	Catalog  catalog.Catalog
 	MySQL    *mysql.Primary
 	Cache    *cache.Cache
 	Peers    *ownership.Peers
@@ -56,7 +57,7 @@ type Deps struct {
 type starter struct {
 	*Deps
 	lease  *store.Lease
-	byName map[string]*models.Model
+	byName map[string]*catalog.Model
 	run    string // tells this term's workflow ids from those of the last
 
 	ledger      ledger
@@ -85,14 +86,14 @@ type starter struct {
 const drainTimeout = 8 * time.Second
 
 func newStarter(deps *Deps, lease *store.Lease) *starter {
-	s := &starter{Deps: deps, lease: lease, byName: map[string]*models.Model{}, run: strings.ToLower(rand.Text()[:4])}
+	s := &starter{Deps: deps, lease: lease, byName: map[string]*catalog.Model{}, run: strings.ToLower(rand.Text()[:4])}
 	for _, m := range deps.Catalog {
 		s.byName[m.Name] = m
 	}
 	s.work, s.stop = context.WithCancel(context.Background())
 	s.queue = newQueue(&s.ledger, deps.Budget, func(b *batch) { s.workers.Go(func() { s.fly(s.work, b) }) })
 	s.airspace.claims = func(model string) bool {
-		return s.byName[model] != nil && s.byName[model].Strategy != models.Invalidate
+		return s.byName[model] != nil && s.byName[model].Strategy != catalog.Invalidate
 	}
 	s.progress.restore(lease.State.Report, deps.Catalog)
 	s.relay.turn = semaphore.NewWeighted(1)
@@ -134,7 +135,7 @@ func (s *starter) serve(ctx context.Context) error {
 func (s *starter) prepare(ctx context.Context) error {
 	err := s.persist(ctx, readingLog, func() error {
 		recorded := s.Store.Snapshot().Fingerprints
-		added := slices.DeleteFunc(slices.Clone(s.Catalog), func(m *models.Model) bool { return recorded[m.Name] != "" })
+		added := slices.DeleteFunc(slices.Clone(s.Catalog), func(m *catalog.Model) bool { return recorded[m.Name] != "" })
 		stale, err := s.Peers.MayBeStale(ctx, added)
 		if err != nil {
 			return err
@@ -169,7 +170,7 @@ func (s *starter) drain(ctx context.Context) error {
 	return errors.Join(s.finishRelayed(ctx), s.saveCheckpoint(ctx), s.lease.SaveReport(ctx, s.report()), s.lease.Release(ctx))
 }
 
-// policy is the models.Policy of the switches in force.
+// policy is the catalog.Policy of the switches in force.
 func (s *starter) policy(model string, table models.TableName, tenant []byte) (models.Override, bool) {
 	return s.Store.Snapshot().Switches.Policy(model, table, tenant)
 }

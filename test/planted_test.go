@@ -19,6 +19,8 @@ import (
 	"github.com/unstale/unstale/api"
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A sharedRedis is a world whose models have random text templates, with an application that keeps
@@ -35,7 +37,7 @@ type sharedRedis struct {
 
 type textModel struct {
 	name, strategy string
-	template       *models.Template
+	template       *keys.Template
 }
 
 type cachedRow struct {
@@ -47,7 +49,7 @@ type cachedRow struct {
 var (
 	rowWords   = []string{"ann", "Bob", "a:b", "x y", "50%", "{*}", "é/ü", "7", "a.b_c", "[q]*"}
 	otherWords = []string{"online", "next_id", "ann:lock", "Bob/views", "42", "2027-01-02", "123e4567-e89b-12d3-a456-426614174000"}
-	textTable  = models.Table{Columns: []models.Column{{Name: "a", Kind: models.Text}, {Name: "b", Kind: models.Text}}}
+	textTable  = catalog.Table{Columns: []keys.Column{{Name: "a", Kind: keys.Text}, {Name: "b", Kind: keys.Text}}}
 )
 
 func (s *sharedRedis) oneOf(choices ...string) string { return choices[s.rand.IntN(len(choices))] }
@@ -63,7 +65,7 @@ func (s *sharedRedis) drawModels() (yaml string) {
 			tail = ":{*}"
 		}
 		source := fmt.Sprintf("m%d%s{a%s}%[2]s{b}%[4]s", i, separator, filter, tail)
-		template, err := models.NewTemplate(source, fills, textTable.Column)
+		template, err := keys.NewTemplate(source, fills, textTable.Column)
 		require.NoError(s.t, err)
 		m := textModel{fmt.Sprint("m", i), strategy, template}
 		s.models = append(s.models, m)
@@ -76,8 +78,8 @@ func (s *sharedRedis) drawModels() (yaml string) {
 }
 
 func (m textModel) key(a, b string) string {
-	key, _ := m.template.Append(nil, []models.Value{models.TextValue(a), models.TextValue(b)})
-	return strings.TrimSuffix(string(key), models.Wildcard) + map[bool]string{true: "page"}[m.template.IsPattern()]
+	key, _ := m.template.Append(nil, []keys.Value{keys.TextValue(a), keys.TextValue(b)})
+	return strings.TrimSuffix(string(key), keys.Wildcard) + map[bool]string{true: "page"}[m.template.IsPattern()]
 }
 
 // plantedKeys have the model's template, with a word that no row has as their first value.

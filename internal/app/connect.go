@@ -16,6 +16,7 @@ import (
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // version is set by the linker in release builds.
@@ -35,7 +36,7 @@ type Servers struct {
 	Config   *config.Config
 	MySQL    *mysql.Primary
 	Cache    *cache.Cache
-	Catalog  models.Catalog
+	Catalog  catalog.Catalog
 	Problems models.Problems
 
 	metrics  *metrics.Metrics

@@ -10,6 +10,8 @@ import (
 
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // sampleSize is about how many names of keys doctor and init read.
@@ -42,7 +44,7 @@ func (s *Servers) Examine(ctx context.Context) {
 func (s *Servers) checkTemplates(keys []string) {
 	for _, m := range s.Catalog {
 		for i, t := range m.Keys {
-			if m.Strategy == models.Invalidate && len(keys) > 0 && !slices.ContainsFunc(keys, t.Fits) {
+			if m.Strategy == catalog.Invalidate && len(keys) > 0 && !slices.ContainsFunc(keys, t.Fits) {
 				s.Problems.Warn(m.Path(fmt.Sprintf("key.%d", i)), "%q matches none of the %d keys sampled from Redis; check the application's prefix, and the database in redis.url", t.Source, len(keys))
 			}
 		}
@@ -76,7 +78,7 @@ func (s *Servers) checkOwnership(ctx context.Context, keys []string) {
 	}
 }
 
-func adviseExceptions(m *models.Model, unknown, owned []string) string {
+func adviseExceptions(m *catalog.Model, unknown, owned []string) string {
 	var entries []string
 	for _, entry := range m.Except {
 		entries = append(entries, strconv.Quote(entry))
@@ -106,11 +108,11 @@ func (s *Servers) checkCascades(ctx context.Context) {
 		if p == nil {
 			continue
 		}
-		image := func(text string) []models.Value {
-			return slices.Repeat([]models.Value{models.TextValue(text)}, len(p.Columns))
+		image := func(text string) []keys.Value {
+			return slices.Repeat([]keys.Value{keys.TextValue(text)}, len(p.Columns))
 		}
-		dirtied := p.Append(nil, models.ChangeEvent{Before: image("1")}, models.Switches{}.Policy)
-		for _, dirtyKey := range p.Append(dirtied, models.ChangeEvent{Before: image("1"), After: image("2")}, models.Switches{}.Policy) {
+		dirtied := p.Append(nil, catalog.ChangeEvent{Before: image("1")}, models.Switches{}.Policy)
+		for _, dirtyKey := range p.Append(dirtied, catalog.ChangeEvent{Before: image("1"), After: image("2")}, models.Switches{}.Policy) {
 			if pair := [2]string{dirtyKey.Scope.Model, c.Parent.String()}; dirtyKey.Scope.Kind == models.Whole && !warned[pair] {
 				warned[pair] = true
 				s.Problems.Warn("models."+dirtyKey.Scope.Model, "a foreign key may cascade from %s without logging its rows, so a delete or a change of key there sweeps this model; if those are frequent, use RESTRICT and delete the child rows first, or upgrade to MySQL 9.6", c.Parent)

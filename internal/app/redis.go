@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // go-redis would print every failed dial; the callers report those that matter.
@@ -88,7 +88,7 @@ func (s *Servers) checkRedis(ctx context.Context) {
 			return
 		}
 	}
-	prefixes := []string{models.OwnPrefix}
+	prefixes := []string{keys.OwnPrefix}
 	for _, m := range s.Catalog {
 		for _, t := range m.Keys {
 			prefixes = append(prefixes, t.Prefix())

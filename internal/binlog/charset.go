@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"unicode/utf8"
 
+	"github.com/unstale/unstale/models/keys"
+
 	collations "github.com/pingcap/tidb/pkg/parser/charset"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
-
-	"github.com/unstale/unstale/models"
 )
 
 // A charset turns a column's bytes into UTF-8. The log holds them as the table does.
@@ -51,7 +51,7 @@ func charsetOf(collation uint64) charset {
 
 // decode gives a Missing value, and so a sweep, for text that it cannot be sure of. That keeps its
 // bytes, to tell whether it changed.
-func (c charset) decode(raw []byte) models.Value {
+func (c charset) decode(raw []byte) keys.Value {
 	text, sure := raw, c.binary || c.utf8
 	if c.encoding != nil {
 		decoded, err := c.encoding.NewDecoder().Bytes(raw)
@@ -62,7 +62,7 @@ func (c charset) decode(raw []byte) models.Value {
 		sure = !bytes.ContainsFunc(raw, func(r rune) bool { return r < ' ' || r >= '{' || r >= '[' && r <= '^' })
 	}
 	if !sure {
-		return models.Value{Text: raw}
+		return keys.Value{Text: raw}
 	}
-	return models.Value{Presence: models.Present, Text: text}
+	return keys.Value{Presence: keys.Present, Text: text}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A column knows how long its values are in a row image, and how to spell them.
@@ -61,7 +61,7 @@ func newColumn(kind byte, meta uint16) column {
 
 // decode spells a value as a query would give it. The text aliases raw or scratch. Types that no
 // key can hold stay raw, which is enough to tell whether they changed.
-func (c *column) decode(raw []byte, scratch *[]byte) models.Value {
+func (c *column) decode(raw []byte, scratch *[]byte) keys.Value {
 	start, text := len(*scratch), *scratch
 	switch c.kind {
 	case mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_SHORT, mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_LONG, mysql.MYSQL_TYPE_LONGLONG:
@@ -82,12 +82,12 @@ func (c *column) decode(raw []byte, scratch *[]byte) models.Value {
 		var chosen []string
 		for i, label := range c.labels {
 			if v := c.charset.decode([]byte(label)); raw[i/8]&(1<<(i%8)) != 0 {
-				if chosen = append(chosen, string(v.Text)); v.Presence != models.Present {
+				if chosen = append(chosen, string(v.Text)); v.Presence != keys.Present {
 					return v
 				}
 			}
 		}
-		return models.TextValue(strings.Join(chosen, ","))
+		return keys.TextValue(strings.Join(chosen, ","))
 	case mysql.MYSQL_TYPE_STRING:
 		if c.charset.binary { // the log drops the zeros that pad a BINARY
 			text = append(append(text, raw...), make([]byte, c.width-len(raw))...)
@@ -104,18 +104,18 @@ func (c *column) decode(raw []byte, scratch *[]byte) models.Value {
 		if c.meta > 0 {
 			printed += fmt.Sprintf(".%0*d", 2*len(raw[4:]), mysql.BFixedLengthInt(raw[4:]))[:1+c.meta]
 		}
-		text = models.Timestamp.AppendTemporal(text, []byte(printed))
+		text = keys.Timestamp.AppendTemporal(text, []byte(printed))
 	case mysql.MYSQL_TYPE_DATETIME2:
-		text = models.DateTime.AppendTemporal(text, c.padFraction(c.print(raw)))
+		text = keys.DateTime.AppendTemporal(text, c.padFraction(c.print(raw)))
 	case mysql.MYSQL_TYPE_TIME2:
 		text = append(text, c.padFraction(c.print(raw))...)
 	case mysql.MYSQL_TYPE_NEWDECIMAL, mysql.MYSQL_TYPE_DATE, mysql.MYSQL_TYPE_YEAR:
 		text = append(text, c.print(raw)...)
 	default:
-		return models.Value{Presence: models.Present, Text: raw}
+		return keys.Value{Presence: keys.Present, Text: raw}
 	}
 	*scratch = text
-	return models.Value{Presence: models.Present, Text: text[start:]}
+	return keys.Value{Presence: keys.Present, Text: text[start:]}
 }
 
 // print has the library decode one value, as a row of one column.

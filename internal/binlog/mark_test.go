@@ -11,6 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 func TestAMarkHoldsEveryGTIDItWasGiven(t *testing.T) {
@@ -37,15 +39,15 @@ func TestAnOffsetGoesOnPastFourGiB(t *testing.T) {
 
 func TestADamagedRowEventIsRefusedAndNeverPanics(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		tab := &table{before: make([]models.Value, 1), after: make([]models.Value, 1), columns: []column{newColumn(mysql.MYSQL_TYPE_LONG, 0), newColumn(mysql.MYSQL_TYPE_VARCHAR, 300)}}
+		tab := &table{before: make([]keys.Value, 1), after: make([]keys.Value, 1), columns: []column{newColumn(mysql.MYSQL_TYPE_LONG, 0), newColumn(mysql.MYSQL_TYPE_VARCHAR, 300)}}
 		tab.columns[1].place = -1
 		n, text := rapid.Int32().Draw(t, "n"), rapid.SliceOfN(rapid.Byte(), 0, 20).Draw(t, "text")
 		header := append(make([]byte, 8), 2, 0xff)
 		event := append(append(binary.LittleEndian.AppendUint32(append(header, 0), uint32(n)), byte(len(text)), 0), text...)
 		var got []string
-		require.True(t, tab.each(rowEvent{after: true}, event, func(c models.ChangeEvent) { got = append(got, string(c.After[0].Text)) }))
+		require.True(t, tab.each(rowEvent{after: true}, event, func(c catalog.ChangeEvent) { got = append(got, string(c.After[0].Text)) }))
 		require.Equal(t, []string{strconv.Itoa(int(n))}, got)
 		cut := rapid.IntRange(len(header)+1, len(event)-1).Draw(t, "cut")
-		require.False(t, tab.each(rowEvent{after: true}, event[:cut], func(models.ChangeEvent) {}))
+		require.False(t, tab.each(rowEvent{after: true}, event[:cut], func(catalog.ChangeEvent) {}))
 	})
 }

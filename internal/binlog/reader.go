@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unstale/unstale/models/catalog"
+
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/google/uuid"
@@ -48,8 +50,8 @@ var ErrStop = errors.New("stop reading")
 // Reader reads the binlog for a catalog's models. It runs one Read at a time.
 type Reader struct {
 	MySQL   *mysql.Primary
-	Catalog models.Catalog
-	Policy  models.Policy
+	Catalog catalog.Catalog
+	Policy  catalog.Policy
 
 	prepared map[string]*preparedXA // kept from one Read to the next
 }
@@ -87,7 +89,7 @@ type session struct {
 	emit        func(*Transaction) error
 	from        models.Position
 	server      mysql.Server
-	cascades    []models.Cascade
+	cascades    []catalog.Cascade
 	definitions map[models.TableName]definition
 	writes      writeTracer
 

@@ -9,7 +9,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A rowEvent is the layout of one type of event that holds rows.
@@ -47,7 +48,7 @@ func (s *session) rows(layout rowEvent, body []byte) error {
 	}
 	known := len(s.tx.Dirtied)
 	reason := t.unreadable
-	project := func(change models.ChangeEvent) {
+	project := func(change catalog.ChangeEvent) {
 		before := len(s.tx.Dirtied)
 		s.tx.Dirtied = t.projection.Append(s.tx.Dirtied, change, s.Policy)
 		if len(s.tx.Dirtied) > before {
@@ -71,7 +72,7 @@ func (s *session) rows(layout rowEvent, body []byte) error {
 }
 
 // each calls yield for each row, and returns false if the event does not fit the table.
-func (t *table) each(layout rowEvent, body []byte, yield func(models.ChangeEvent)) (ok bool) {
+func (t *table) each(layout rowEvent, body []byte, yield func(catalog.ChangeEvent)) (ok bool) {
 	defer func() { ok = recover() == nil && ok }() // every read is a slice of body, so a short one panics
 	body = body[tableIDSize+2 : len(body) : len(body)]
 	if layout.extra {
@@ -90,7 +91,7 @@ func (t *table) each(layout rowEvent, body []byte, yield func(models.ChangeEvent
 		}
 	}
 	for len(body) > 0 && int(count) == len(t.columns) {
-		var change models.ChangeEvent
+		var change catalog.ChangeEvent
 		left := len(body)
 		t.scratch = t.scratch[:0]
 		clear(t.before)
@@ -114,7 +115,7 @@ func (t *table) each(layout rowEvent, body []byte, yield func(models.ChangeEvent
 }
 
 // image reads one row image into values, and returns what follows it.
-func (t *table) image(data, included []byte, values []models.Value) []byte {
+func (t *table) image(data, included []byte, values []keys.Value) []byte {
 	count := 0
 	for i, b := range included {
 		if spare := 8*(i+1) - len(t.columns); spare > 0 {
@@ -137,7 +138,7 @@ func (t *table) image(data, included []byte, values []models.Value) []byte {
 		switch {
 		case c.place < 0:
 		case isNull:
-			values[c.place] = models.Value{Presence: models.Null}
+			values[c.place] = keys.Value{Presence: keys.Null}
 		default:
 			values[c.place] = c.decode(raw, &t.scratch)
 		}

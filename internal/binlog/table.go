@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
+
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -23,12 +26,12 @@ const (
 type table struct {
 	raw        []byte
 	name       string
-	projection *models.Projection // nil if no model depends on the table
+	projection *catalog.Projection // nil if no model depends on the table
 	columns    []column
 	jsonCount  int
 	// unreadable says why its rows cannot be turned into keys, if so.
 	unreadable    string
-	before, after []models.Value
+	before, after []keys.Value
 	scratch       []byte
 }
 
@@ -80,7 +83,7 @@ func (t *table) describe(event *replication.TableMapEvent) {
 		}
 		t.columns = append(t.columns, c)
 	}
-	t.before, t.after = make([]models.Value, len(t.projection.Columns)), make([]models.Value, len(t.projection.Columns))
+	t.before, t.after = make([]keys.Value, len(t.projection.Columns)), make([]keys.Value, len(t.projection.Columns))
 }
 
 // collationAt returns the collation of the table's nth column that has one.

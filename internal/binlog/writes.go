@@ -7,6 +7,7 @@ import (
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // StatementLogged is the reason for the sweeps that follow a write which was logged as its SQL.
@@ -41,7 +42,7 @@ func (s *session) write(ctx context.Context, access sqltext.Access) error {
 	if w.unlinked.Compare(s.mark.place) > 0 && !mysql.ChangesNothingCached(access) {
 		reach.All = true
 	}
-	reached := func(_ *models.Model, table models.TableName) bool { return reach.Includes(table) }
+	reached := func(_ *catalog.Model, table models.TableName) bool { return reach.Includes(table) }
 	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.Sweeps(reached, StatementLogged, s.Policy)...)
 	return nil
 }

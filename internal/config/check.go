@@ -11,7 +11,10 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-const minFallbackAfter = 100 * time.Millisecond
+const (
+	minFallbackAfter = 100 * time.Millisecond
+	minSlowRefresh   = 100 * time.Millisecond
+)
 
 // check finds what is wrong with fields that were each readable alone.
 func (c *Config) check(problems *models.Problems) {
@@ -60,6 +63,9 @@ func (c *Config) check(problems *models.Problems) {
 		if field.value <= 0 {
 			problems.Add(field.path, "must be more than zero")
 		}
+	}
+	if c.Limits.SlowRefresh.Std() < minSlowRefresh {
+		problems.Add("limits.slow_refresh", "must be at least %s, or ordinary refreshes would count as stuck", minSlowRefresh)
 	}
 	if c.Temporal.FallbackAfter.Std() < minFallbackAfter {
 		problems.Add("temporal.fallback_after", "must be at least %s, or Temporal's ordinary delays would count as outages", minFallbackAfter)

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Config is the whole file. docs/configuration.md describes each field.
@@ -97,6 +98,8 @@ type Limits struct {
 	ValueSize  Size `yaml:"value_size"`
 	Members    int  `yaml:"members"`
 	LookupKeys int  `yaml:"lookup_keys"`
+	// SlowRefresh is how long a model's refresh may take before the model counts as stuck.
+	SlowRefresh models.Duration `yaml:"slow_refresh"`
 }
 
 // Jobs are the defaults of replays, backfills and the like.
@@ -111,7 +114,7 @@ type Proof struct {
 }
 
 // Models are the specs, in the file's order.
-type Models []models.Spec
+type Models []catalog.Spec
 
 const maxFileSize = 4 << 20
 
@@ -140,7 +143,7 @@ func defaults(file string) *Config {
 		API:      API{Listen: "127.0.0.1:8080"},
 		DataDir:  Path(filepath.Join(filepath.Dir(file), ".unstale")),
 		Sources:  defaultSources,
-		Limits:   Limits{ValueSize: 4 << 20, Members: 1_000_000, LookupKeys: 10_000},
+		Limits:   Limits{ValueSize: 4 << 20, Members: 1_000_000, LookupKeys: 10_000, SlowRefresh: models.Duration(time.Second)},
 		Jobs:     Jobs{RateLimit: 10_000},
 		Proof:    Proof{Interval: models.Duration(10 * time.Second), Keys: 20},
 		file:     file,

@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // maxNodes bounds a file's size once its aliases are expanded.
@@ -66,7 +67,7 @@ func (d *decoder) decode(n *yaml.Node, into reflect.Value, path string) {
 		} else if !on { // "tls: true" is a section of defaults
 			into.SetZero()
 		}
-	case kind == reflect.Struct && !isText, n.Kind == yaml.MappingNode && into.Type() == reflect.TypeFor[models.Purge]():
+	case kind == reflect.Struct && !isText, n.Kind == yaml.MappingNode && into.Type() == reflect.TypeFor[catalog.Purge]():
 		d.decodeFields(n, into, path)
 	case kind == reflect.Map:
 		into.Set(reflect.MakeMap(into.Type()))
@@ -169,7 +170,7 @@ func (d *decoder) decodeModels(n *yaml.Node, specs *Models, path string) {
 		if !modelName.MatchString(e.name) {
 			d.problems.Add(e.path, "a model's name is up to 64 letters, digits, dots, dashes and underscores")
 		}
-		spec := models.Spec{Name: e.name}
+		spec := catalog.Spec{Name: e.name}
 		spec.Complete(d.decodeFields(d.resolve(e.value), reflect.ValueOf(&spec).Elem(), e.path), &d.problems)
 		*specs = append(*specs, spec)
 	}

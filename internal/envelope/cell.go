@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/charmap"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A dialect is one format's way of spelling values.
@@ -55,11 +55,11 @@ func (c Cell) text() string {
 
 // Value returns the cell in the column's canonical spelling, or a Missing value if that cannot be
 // known for certain.
-func (c Cell) Value(column models.Column) models.Value {
+func (c Cell) Value(column keys.Column) keys.Value {
 	text, ok := c.text(), true
 	switch kind := c.raw.Kind(); {
 	case kind == 'n':
-		return models.Value{Presence: models.Null}
+		return keys.Value{Presence: keys.Null}
 	case kind == '[' && c.dialect == maxwell && strings.HasPrefix(column.Type, "set("):
 		var labels []string
 		ok = json.Unmarshal(c.raw, &labels) == nil
@@ -68,7 +68,7 @@ func (c Cell) Value(column models.Column) models.Value {
 		ok = false
 	case c.dialect == debezium:
 		text, ok = c.fromDebezium(column)
-	case c.dialect == canal && column.Kind == models.Binary: // a character for each byte
+	case c.dialect == canal && column.Kind == keys.Binary: // a character for each byte
 		raw, err := charmap.ISO8859_1.NewEncoder().String(text)
 		text, ok = base64.StdEncoding.EncodeToString([]byte(raw)), err == nil
 	case c.dialect == canal && strings.HasPrefix(column.Type, "set("), c.dialect == canal && len(column.Labels) > 0 && number.MatchString(text):
@@ -76,10 +76,10 @@ func (c Cell) Value(column models.Column) models.Value {
 	}
 	if ok {
 		if text, ok = canonical(text, column); ok {
-			return models.TextValue(text)
+			return keys.TextValue(text)
 		}
 	}
-	return models.Value{}
+	return keys.Value{}
 }
 
 var (
@@ -90,41 +90,41 @@ var (
 
 // digitsOf is the last number in a column's type: the scale of a DECIMAL, the fraction of a time,
 // or the length of a BINARY.
-func digitsOf(column models.Column) (n int) {
+func digitsOf(column keys.Column) (n int) {
 	if match := lastSize.FindStringSubmatch(column.Type); match != nil {
 		n, _ = strconv.Atoi(match[1])
 	}
 	return n
 }
 
-func canonical(text string, column models.Column) (string, bool) {
+func canonical(text string, column keys.Column) (string, bool) {
 	switch column.Kind {
-	case models.Integer:
+	case keys.Integer:
 		if truth := slices.Index([]string{"false", "true"}, text); truth >= 0 {
 			return strconv.Itoa(truth), true
 		}
 		return exactly(text, 0)
-	case models.Decimal:
+	case keys.Decimal:
 		return exactly(text, digitsOf(column))
-	case models.Text:
+	case keys.Text:
 		if strings.HasPrefix(column.Type, "char(") {
 			text = strings.TrimRight(text, " ")
 		}
 		return text, len(column.Labels) == 0 || slices.Contains(column.Labels, text)
-	case models.Binary:
+	case keys.Binary:
 		raw, err := base64.StdEncoding.DecodeString(text)
 		if !strings.HasPrefix(column.Type, "binary(") {
 			return string(raw), err == nil
 		}
 		padding := digitsOf(column) - len(raw)
 		return string(raw) + strings.Repeat("\x00", max(padding, 0)), err == nil && padding >= 0
-	case models.Time:
+	case keys.Time:
 		match := clock.FindStringSubmatch(text)
 		if match == nil {
 			return "", false
 		}
 		return withFraction(match[1], match[2], column)
-	case models.Date, models.DateTime, models.Timestamp:
+	case keys.Date, keys.DateTime, keys.Timestamp:
 		return instant(text, column)
 	default: // the other kinds name no key
 		return "", false
@@ -142,13 +142,13 @@ func exactly(text string, places int) (string, bool) {
 }
 
 // instant reads a TIMESTAMP only with a zone, and the other kinds only without one.
-func instant(text string, column models.Column) (string, bool) {
-	at, ok := models.ParseInstant(text)
+func instant(text string, column keys.Column) (string, bool) {
+	at, ok := keys.ParseInstant(text)
 	_, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
-	if at = at.UTC(); !ok || (err == nil) != (column.Kind == models.Timestamp) {
+	if at = at.UTC(); !ok || (err == nil) != (column.Kind == keys.Timestamp) {
 		return "", false
 	}
-	if column.Kind == models.Date {
+	if column.Kind == keys.Date {
 		return at.Format(time.DateOnly), at.Equal(at.Truncate(24 * time.Hour))
 	}
 	whole, fraction, _ := strings.Cut(at.Format("2006-01-02 15:04:05.999999999"), ".")
@@ -156,7 +156,7 @@ func instant(text string, column models.Column) (string, bool) {
 	return string(column.Kind.AppendTemporal(nil, []byte(printed))), ok
 }
 
-func withFraction(whole, fraction string, column models.Column) (string, bool) {
+func withFraction(whole, fraction string, column keys.Column) (string, bool) {
 	fraction, digits := strings.TrimRight(fraction, "0"), digitsOf(column)
 	if digits == 0 || len(fraction) > digits {
 		return whole, fraction == ""

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A connectSchema is Kafka Connect's description of a value.
@@ -87,7 +87,7 @@ var ticks = map[string]time.Duration{
 
 // fromDebezium respells a value as unstale's own format has it. How decimals, binary strings and
 // times are encoded depends on the connector's settings, so without a schema they are not read.
-func (c Cell) fromDebezium(column models.Column) (string, bool) {
+func (c Cell) fromDebezium(column keys.Column) (string, bool) {
 	text, schema := c.text(), cmp.Or(c.schema, &connectSchema{})
 	logical, quoted := schema.Name[strings.LastIndexByte(schema.Name, '.')+1:], c.raw.Kind() == '"'
 	switch n, err := strconv.ParseInt(text, 10, 64); {
@@ -97,24 +97,24 @@ func (c Cell) fromDebezium(column models.Column) (string, bool) {
 		bits, err := base64.StdEncoding.DecodeString(text)
 		slices.Reverse(bits)
 		return new(big.Int).SetBytes(bits[:min(len(bits), 9)]).String(), err == nil && len(bits) <= 8
-	case column.Kind == models.Integer: // past 2^63 an unsigned value wraps, and a BOOL hides 2
+	case column.Kind == keys.Integer: // past 2^63 an unsigned value wraps, and a BOOL hides 2
 		return text, !quoted && (c.raw.Kind() != 't' || strings.HasPrefix(column.Type, "bit")) && (n >= 0 || !strings.Contains(column.Type, "unsigned"))
-	case column.Kind == models.Decimal:
+	case column.Kind == keys.Decimal:
 		return text, schema.Type == "string" || logical == "Decimal" || quoted && strings.Contains(text, ".")
-	case column.Kind == models.Binary:
+	case column.Kind == keys.Binary:
 		return text, schema.Type == "bytes"
-	case column.Kind == models.Text || quoted:
+	case column.Kind == keys.Text || quoted:
 		return text, true
-	case err != nil || n == 0 && column.Kind != models.Time: // the epoch also stands for a zero date
+	case err != nil || n == 0 && column.Kind != keys.Time: // the epoch also stands for a zero date
 		return "", false
-	case column.Kind == models.Date:
+	case column.Kind == keys.Date:
 		return time.Unix(n*24*60*60, 0).UTC().Format(time.DateOnly), n > -1e6 && n < 1e7
 	case ticks[logical] == 0 || ticks[logical] == time.Millisecond && digitsOf(column) > 3:
 		return "", false
 	default:
 		perSecond := int64(time.Second / ticks[logical])
 		at := time.Unix(n/perSecond, n%perSecond*int64(ticks[logical])).UTC()
-		if column.Kind == models.Time {
+		if column.Kind == keys.Time {
 			return at.Format("15:04:05.999999"), n >= 0 && at.Unix() < 24*60*60
 		}
 		return at.Format("2006-01-02T15:04:05.999999"), true

@@ -14,22 +14,23 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
-var columns = map[string]models.Column{
-	"int":   {Kind: models.Integer, Type: "bigint"},
-	"uint":  {Kind: models.Integer, Type: "bigint unsigned"},
-	"bits":  {Kind: models.Integer, Type: "bit(16)"},
-	"price": {Kind: models.Decimal, Type: "decimal(20,2)"},
-	"name":  {Kind: models.Text, Type: "varchar(50)"},
-	"enum":  {Kind: models.Text, Type: "enum('A','B')", Labels: []string{"A", "B"}},
-	"set":   {Kind: models.Text, Type: "set('a','b')"},
-	"raw":   {Kind: models.Binary, Type: "varbinary(50)"},
-	"fixed": {Kind: models.Binary, Type: "binary(3)"},
-	"day":   {Kind: models.Date, Type: "date"},
-	"clock": {Kind: models.Time, Type: "time(2)"},
-	"local": {Kind: models.DateTime, Type: "datetime(6)"},
-	"stamp": {Kind: models.Timestamp, Type: "timestamp"},
+var columns = map[string]keys.Column{
+	"int":   {Kind: keys.Integer, Type: "bigint"},
+	"uint":  {Kind: keys.Integer, Type: "bigint unsigned"},
+	"bits":  {Kind: keys.Integer, Type: "bit(16)"},
+	"price": {Kind: keys.Decimal, Type: "decimal(20,2)"},
+	"name":  {Kind: keys.Text, Type: "varchar(50)"},
+	"enum":  {Kind: keys.Text, Type: "enum('A','B')", Labels: []string{"A", "B"}},
+	"set":   {Kind: keys.Text, Type: "set('a','b')"},
+	"raw":   {Kind: keys.Binary, Type: "varbinary(50)"},
+	"fixed": {Kind: keys.Binary, Type: "binary(3)"},
+	"day":   {Kind: keys.Date, Type: "date"},
+	"clock": {Kind: keys.Time, Type: "time(2)"},
+	"local": {Kind: keys.DateTime, Type: "datetime(6)"},
+	"stamp": {Kind: keys.Timestamp, Type: "timestamp"},
 }
 
 // The formats, each around a row.
@@ -51,7 +52,7 @@ func spell(t require.TestingT, format, column, value string) string {
 	changes, err := Parse(fmt.Appendf(nil, format, fmt.Sprintf(`{%q:%s}`, column, value)))
 	require.NoError(t, err)
 	require.Len(t, changes, 1)
-	if v := changes[0].After.Cell(column).Value(columns[column]); v.Presence == models.Present {
+	if v := changes[0].After.Cell(column).Value(columns[column]); v.Presence == keys.Present {
 		return string(v.Text)
 	}
 	return unknown
@@ -150,8 +151,8 @@ func FuzzParse(f *testing.F) {
 			for _, cell := range merge(change.Before, change.After) {
 				for name, column := range columns {
 					// A canonical value, spelled as an entry has it, reads as itself.
-					if v := cell.Value(column); v.Presence == models.Present {
-						require.Equal(t, v, Cell{raw: column.Kind.AppendJSON(nil, v)}.Value(column), name)
+					if v := cell.Value(column); v.Presence == keys.Present {
+						require.Equal(t, v, Cell{raw: models.AppendJSON(nil, column.Kind, v)}.Value(column), name)
 					}
 				}
 			}

@@ -18,11 +18,12 @@ import (
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Intake takes signals. It is safe for concurrent use.
 type Intake struct {
-	Catalog models.Catalog
+	Catalog catalog.Catalog
 	MySQL   *mysql.Primary
 	Store   *store.Store
 	Metrics *metrics.Metrics

@@ -14,6 +14,8 @@ import (
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // reduce turns a change into its keys, or into nil if it concerns no model. The note is for its sender.
@@ -53,13 +55,13 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 
 // stalesOf returns the test for models that a statement may have made stale. A signal does not say
 // what the schema was when it ran, so a write may have reached any table, and a new type be narrower.
-func stalesOf(sql, schema string) func(*models.Model, models.TableName) bool {
+func stalesOf(sql, schema string) func(*catalog.Model, models.TableName) bool {
 	effect := sqltext.ParseEffect(sql, schema)
 	if !effect.Rows {
 		return effect.Stales
 	}
 	harmless := mysql.ChangesNothingCached(sqltext.ReadAccess(sql, schema, false))
-	return func(m *models.Model, table models.TableName) bool { return !harmless || effect.Stales(m, table) }
+	return func(m *catalog.Model, table models.TableName) bool { return !harmless || effect.Stales(m, table) }
 }
 
 var oneGTID = regexp.MustCompile(`^[0-9a-f-]{36}:[1-9]\d{0,17}$`)
@@ -104,22 +106,22 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 	}
 	given, policy := t.values(image), in.Store.Snapshot().Switches.Policy
 	id, identified := t.identify(image)
-	var version models.Value
+	var version keys.Value
 	if t.versioned && identified {
 		version = c.Version.Value(t.columns[len(t.columns)-1])
 	}
-	waits := version.Presence == models.Present
+	waits := version.Presence == keys.Present
 	if c.Version.Given() && !waits {
 		note = fmt.Sprintf("a version was not waited for: that takes a model of %s with a version_column, a value of its type, and the row's primary key", t)
 	}
-	var row []models.Value
+	var row []keys.Value
 	if identified && (waits || !deletes && t.needsRow(given, c.Streamed)) {
 		if row, err = in.find(ctx, id, t); err != nil {
 			return "", err
 		}
 	}
 	if deletes {
-		signal.Dirtied = t.dirtied(nil, models.ChangeEvent{Before: given}, policy)
+		signal.Dirtied = t.dirtied(nil, catalog.ChangeEvent{Before: given}, policy)
 	} else {
 		signal.Dirtied = t.written(c, given, row, policy)
 	}
@@ -151,7 +153,7 @@ func (t *table) misread(image envelope.Image) string {
 	for _, name := range slices.Sorted(maps.Keys(image)) {
 		if column, err := t.Column(name); err != nil {
 			return err.Error()
-		} else if column.Kind.NamesKeys() && image[name].Value(column).Presence == models.Missing {
+		} else if column.Kind.NamesKeys() && image[name].Value(column).Presence == keys.Missing {
 			return fmt.Sprintf("the value of %s.%s is not a %s; spell it as an entry does, with binary in base64 and a TIMESTAMP with its zone", t.Name, column.Name, column.Type)
 		}
 	}
@@ -159,8 +161,8 @@ func (t *table) misread(image envelope.Image) string {
 }
 
 // find reads a row's columns. One that can never be read is like one that is not there.
-func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]models.Value, error) {
-	row, err := in.MySQL.Find(ctx, id, models.Names(t.columns))
+func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]keys.Value, error) {
+	row, err := in.MySQL.Find(ctx, id, keys.Names(t.columns))
 	if mysql.Permanent(err) {
 		in.forget()
 		return nil, nil
@@ -168,8 +170,8 @@ func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]models
 	return row, err
 }
 
-func (t *table) values(image envelope.Image) []models.Value {
-	values := make([]models.Value, len(t.columns))
+func (t *table) values(image envelope.Image) []keys.Value {
+	values := make([]keys.Value, len(t.columns))
 	for i, column := range t.columns {
 		values[i] = image.Cell(column.Name).Value(column)
 	}
@@ -182,7 +184,7 @@ func (t *table) identify(image envelope.Image) (models.RowID, bool) {
 		id := models.RowID{Table: t.TableName, Columns: index.Columns}
 		for _, name := range index.Columns {
 			column, _ := t.Column(name) // a part that is an expression has no column, and no value
-			if v := image.Cell(name).Value(column); v.Presence == models.Present {
+			if v := image.Cell(name).Value(column); v.Presence == keys.Present {
 				id.Values = append(id.Values, v)
 			}
 		}
@@ -193,25 +195,25 @@ func (t *table) identify(image envelope.Image) (models.RowID, bool) {
 	return models.RowID{}, false
 }
 
-func (t *table) complete(values []models.Value) bool {
-	return !slices.ContainsFunc(values[:len(t.projection.Columns)], func(v models.Value) bool { return v.Presence == models.Missing })
+func (t *table) complete(values []keys.Value) bool {
+	return !slices.ContainsFunc(values[:len(t.projection.Columns)], func(v keys.Value) bool { return v.Presence == keys.Missing })
 }
 
 // needsRow reports whether a value is missing, or may be spelled otherwise in the row: a service
 // finds 'bob' by asking for 'Bob'.
-func (t *table) needsRow(given []models.Value, streamed bool) bool {
-	return !t.complete(given) || !streamed && slices.ContainsFunc(t.columns, func(c models.Column) bool { return c.Folds })
+func (t *table) needsRow(given []keys.Value, streamed bool) bool {
+	return !t.complete(given) || !streamed && slices.ContainsFunc(t.columns, func(c keys.Column) bool { return c.Folds })
 }
 
 // written returns the keys of an insert or an update. row is nil if it was not looked up, or not found.
-func (t *table) written(c envelope.Change, given, row []models.Value, policy models.Policy) (dirtied []models.DirtyKey) {
+func (t *table) written(c envelope.Change, given, row []keys.Value, policy catalog.Policy) (dirtied []models.DirtyKey) {
 	after := slices.Clone(given)
 	for i := range row {
-		if after[i].Presence == models.Missing {
+		if after[i].Presence == keys.Missing {
 			after[i] = row[i]
 		}
 	}
-	images := [][]models.Value{after, row}
+	images := [][]keys.Value{after, row}
 	if len(c.Before) > 0 {
 		before := t.values(c.Before)
 		for i, column := range t.columns {
@@ -219,7 +221,7 @@ func (t *table) written(c envelope.Change, given, row []models.Value, policy mod
 				before[i] = after[i]
 			}
 		}
-		dirtied = t.dirtied(dirtied, models.ChangeEvent{Before: before, After: after}, policy)
+		dirtied = t.dirtied(dirtied, catalog.ChangeEvent{Before: before, After: after}, policy)
 		if c.Streamed && t.complete(given) && t.complete(before) {
 			return dirtied
 		}
@@ -228,7 +230,7 @@ func (t *table) written(c envelope.Change, given, row []models.Value, policy mod
 	// Which columns changed is not certain, so each image counts as an insert, which no watch skips.
 	for _, image := range images {
 		if image != nil {
-			dirtied = t.dirtied(dirtied, models.ChangeEvent{After: image}, policy)
+			dirtied = t.dirtied(dirtied, catalog.ChangeEvent{After: image}, policy)
 		}
 	}
 	return dirtied

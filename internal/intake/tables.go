@@ -9,13 +9,15 @@ import (
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // tables is what is known of the schema. With the binlog off nothing tells of DDL, so it expires.
 type tables struct {
 	mu       sync.Mutex
 	readAt   time.Time
-	cascades []models.Cascade
+	cascades []catalog.Cascade
 	byName   map[models.TableName]*table
 }
 
@@ -23,16 +25,16 @@ const schemaLife = time.Minute
 
 // A table is one that some model depends on.
 type table struct {
-	*models.Table
+	*catalog.Table
 	// columns are those of the projection, and then the version's, if there is one.
-	columns   []models.Column
+	columns   []keys.Column
 	versioned bool
 
 	mu         sync.Mutex
-	projection *models.Projection
+	projection *catalog.Projection
 }
 
-func (t *table) dirtied(dirtied []models.DirtyKey, change models.ChangeEvent, policy models.Policy) []models.DirtyKey {
+func (t *table) dirtied(dirtied []models.DirtyKey, change catalog.ChangeEvent, policy catalog.Policy) []models.DirtyKey {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.projection.Append(dirtied, change, policy)
@@ -82,7 +84,7 @@ func (in *Intake) table(ctx context.Context, name models.TableName) (*table, err
 	return t, err
 }
 
-func (in *Intake) describe(ctx context.Context, name models.TableName, cascades []models.Cascade) (*table, error) {
+func (in *Intake) describe(ctx context.Context, name models.TableName, cascades []catalog.Cascade) (*table, error) {
 	definition, err := in.MySQL.Table(ctx, name)
 	if err != nil {
 		return nil, err
@@ -95,7 +97,7 @@ func (in *Intake) describe(ctx context.Context, name models.TableName, cascades 
 		}
 		t.columns = append(t.columns, column)
 	}
-	i := slices.IndexFunc(in.Catalog, func(m *models.Model) bool {
+	i := slices.IndexFunc(in.Catalog, func(m *catalog.Model) bool {
 		_, err := t.Column(m.VersionColumn)
 		return err == nil && m.MainTable.Matches(name)
 	})

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 const (
@@ -30,13 +32,13 @@ func (in *Intake) admit(ctx context.Context, signals []*models.Signal) error {
 }
 
 // reached reports whether a row, which is nil if there is none, shows the change with that version.
-func (t *table) reached(row []models.Value, version []byte, deletes bool) bool {
+func (t *table) reached(row []keys.Value, version []byte, deletes bool) bool {
 	if row == nil {
 		return deletes
 	}
 	last := len(t.columns) - 1
 	order := bytes.Compare(row[last].Text, version) // which suits times
-	if kind := t.columns[last].Kind; kind == models.Integer || kind == models.Decimal {
+	if kind := t.columns[last].Kind; kind == keys.Integer || kind == keys.Decimal {
 		has, isNumber := new(big.Rat).SetString(string(row[last].Text))
 		if wants, ok := new(big.Rat).SetString(string(version)); isNumber && ok {
 			order = has.Cmp(wants)
@@ -78,7 +80,7 @@ func (in *Intake) Release(ctx context.Context) (bool, error) {
 // due returns a signal's keys, or nil if it should wait on.
 func (in *Intake) due(ctx context.Context, w models.Waiting) (models.Dirty, error) {
 	t, err := in.table(ctx, w.Row.Table)
-	var row []models.Value
+	var row []keys.Value
 	if t != nil {
 		row, err = in.find(ctx, w.Row, t)
 	}
@@ -95,7 +97,7 @@ func (in *Intake) due(ctx context.Context, w models.Waiting) (models.Dirty, erro
 	if row == nil {
 		dirty.Merge(w.Unkeyed.Dirty())
 	} else {
-		dirty.Add(t.dirtied(nil, models.ChangeEvent{After: row}, in.Store.Snapshot().Switches.Policy)...)
+		dirty.Add(t.dirtied(nil, catalog.ChangeEvent{After: row}, in.Store.Snapshot().Switches.Policy)...)
 	}
 	return dirty, nil
 }

@@ -8,6 +8,9 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
+
+	"github.com/unstale/unstale/models/catalog"
+
 	sdk "go.temporal.io/sdk/temporal"
 
 	"github.com/unstale/unstale/internal/store"
@@ -17,7 +20,7 @@ import (
 
 // Schedule makes Temporal's schedules match the models' reconcile fields. former names the models
 // that may have had one before.
-func (j *Jobs) Schedule(ctx context.Context, catalog models.Catalog, former []string) error {
+func (j *Jobs) Schedule(ctx context.Context, catalog catalog.Catalog, former []string) error {
 	schedules := j.Temporal.ScheduleClient()
 	id := func(model string) string { return j.Store.Deployment.WorkflowID("reconciliation-" + model) }
 	for _, name := range former {
@@ -61,7 +64,7 @@ func (j *Jobs) Schedule(ctx context.Context, catalog models.Catalog, former []st
 
 // Tidy is the slow round: it retries open dead letters, notices jobs that were terminated, and
 // deletes what has been closed for long enough.
-func (j *Jobs) Tidy(ctx context.Context, catalog models.Catalog) error {
+func (j *Jobs) Tidy(ctx context.Context, catalog catalog.Catalog) error {
 	running, err := j.List(ctx, store.JobFilter{Status: models.Running}, 1000)
 	snapshot, errs := j.Store.Snapshot(), []error{err, j.Store.Prune(ctx, time.Now())}
 	retrying := map[string]bool{}
@@ -69,7 +72,7 @@ func (j *Jobs) Tidy(ctx context.Context, catalog models.Catalog) error {
 		retrying[job.Task.Model] = retrying[job.Task.Model] || job.Kind == models.RetryJob
 	}
 	for _, m := range catalog {
-		if _, paused := snapshot.Switches.Pausing(m); snapshot.DeadLetters[m.Name] > 0 && !paused && !retrying[m.Name] {
+		if _, paused := m.PausedBy(snapshot.Switches); snapshot.DeadLetters[m.Name] > 0 && !paused && !retrying[m.Name] {
 			_, err := j.Start(ctx, models.RetryJob, Idempotency{}, func() (models.Task, error) { return models.Task{Model: m.Name, Reason: "scheduled"}, nil })
 			errs = append(errs, err)
 		}

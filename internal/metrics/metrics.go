@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Metrics are one instance's counters.
@@ -35,7 +36,7 @@ type Metrics struct {
 }
 
 // New registers every metric, with a zero for each model so that rates start at once.
-func New(catalog models.Catalog) *Metrics {
+func New(catalog catalog.Catalog) *Metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)

@@ -10,6 +10,7 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // account is the user as GRANT wants it.
@@ -88,7 +89,7 @@ func (s *Primary) CheckLog(ctx context.Context, problems *models.Problems) {
 }
 
 // CheckLogged checks that the server's filters let the changes of every watched table into the binlog.
-func (s *Primary) CheckLogged(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
+func (s *Primary) CheckLogged(ctx context.Context, catalog catalog.Catalog, problems *models.Problems) {
 	status, err := s.pools.Load().logStatus(ctx)
 	if err != nil { // CheckLog has said so
 		return

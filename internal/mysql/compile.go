@@ -9,18 +9,20 @@ import (
 
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Compile checks specs against the schema, and returns the models. Call it once, before any load.
-func (s *Primary) Compile(ctx context.Context, specs []models.Spec, problems *models.Problems) models.Catalog {
+func (s *Primary) Compile(ctx context.Context, specs []catalog.Spec, problems *models.Problems) catalog.Catalog {
 	all, err := s.Tables(ctx, AllTables)
 	if err != nil {
 		problems.Add("mysql.url", "%v", err)
 		return nil
 	}
-	var catalog models.Catalog
+	var configured catalog.Catalog
 	for _, spec := range specs {
-		c := compiler{source: s, all: all, model: &models.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
+		c := compiler{source: s, all: all, model: &catalog.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
 		// Each stage builds on those before it.
 		for _, stage := range []func(context.Context){c.bindTable, c.bindWatches, c.bindSQL, c.bindPurges} {
 			if !c.problems.Fatal() {
@@ -28,19 +30,19 @@ func (s *Primary) Compile(ctx context.Context, specs []models.Spec, problems *mo
 			}
 		}
 		if *problems = append(*problems, c.problems...); !c.problems.Fatal() {
-			catalog, s.plans[spec.Name] = append(catalog, c.model), c.plan
+			configured, s.plans[spec.Name] = append(configured, c.model), c.plan
 		}
 	}
-	catalog.SeparateKeyspaces(problems)
-	return catalog
+	configured.SeparateKeyspaces(problems)
+	return configured
 }
 
 // A compiler turns one spec into a model.
 type compiler struct {
 	source   *Primary
 	all      []models.TableName
-	model    *models.Model
-	tables   []*models.Table // for each trigger, the first table that fits it
+	model    *catalog.Model
+	tables   []*catalog.Table // for each trigger, the first table that fits it
 	plan     *plan
 	problems models.Problems
 }
@@ -50,7 +52,7 @@ func (c *compiler) refuse(field, format string, args ...any) {
 }
 
 // addTrigger finds a table, or returns nil. prefix is that of the fields which describe it.
-func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed []string) (*models.Trigger, *models.Table) {
+func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed []string) (*catalog.Trigger, *catalog.Table) {
 	pattern := models.ParseTableName(name, c.source.Endpoint.Database)
 	found, err := c.source.Tables(ctx, pattern)
 	if err == nil && len(found) == 0 {
@@ -60,7 +62,7 @@ func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed 
 		}
 		err = fmt.Errorf("%s (a table is also unknown without GRANT SELECT ON %s)", models.Unknown("table", name, names), pattern)
 	}
-	var table *models.Table
+	var table *catalog.Table
 	if err == nil {
 		table, err = c.source.Table(ctx, found[0])
 	}
@@ -74,7 +76,7 @@ func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed 
 	if !strings.Contains(pattern.String(), "*") {
 		pattern = table.TableName
 	}
-	trigger := &models.Trigger{Table: pattern, Changed: c.columns(prefix+"changed", table, changed...)}
+	trigger := &catalog.Trigger{Table: pattern, Changed: c.columns(prefix+"changed", table, changed...)}
 	if tenant, err := table.Column(c.model.TenantColumn); err == nil {
 		trigger.Tenant = tenant.Name
 	}
@@ -83,7 +85,7 @@ func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed 
 }
 
 // columns returns the table's own spelling of each name that is not empty.
-func (c *compiler) columns(field string, table *models.Table, names ...string) (found []string) {
+func (c *compiler) columns(field string, table *catalog.Table, names ...string) (found []string) {
 	for _, name := range names {
 		if column, err := table.Column(name); err == nil {
 			found = append(found, column.Name)
@@ -128,14 +130,14 @@ func (c *compiler) bindTable(ctx context.Context) {
 	trigger.Keys, trigger.Member = m.Keys, m.MemberTemplate
 }
 
-func (c *compiler) template(field, source string, encoded bool, table *models.Table) *models.Template {
-	t, err := models.NewTemplate(source, encoded, table.Column)
+func (c *compiler) template(field, source string, encoded bool, table *catalog.Table) *keys.Template {
+	t, err := keys.NewTemplate(source, encoded, table.Column)
 	switch {
 	case err != nil:
 		c.refuse(field, "%v", err)
 	case strings.TrimSpace(source) == "":
 		c.refuse(field, "is empty")
-	case t.IsPattern() && c.model.Strategy != models.Invalidate:
+	case t.IsPattern() && c.model.Strategy != catalog.Invalidate:
 		c.refuse(field, "keys that match {*} can only be deleted; use strategy: invalidate")
 	case c.model.Fills() && t.OneWayFilter() != "":
 		c.refuse(field, "after %s, a key no longer tells which rows to load; name a generated column that holds the result, or use strategy: invalidate", t.OneWayFilter())
@@ -150,13 +152,13 @@ func (c *compiler) template(field, source string, encoded bool, table *models.Ta
 	return nil
 }
 
-func (c *compiler) checkKey(field string, t *models.Template, table *models.Table) {
-	m, names := c.model, models.Names(t.Columns)
-	if (m.Strategy == models.Upsert || len(m.Compare) > 0 && !t.IsConstant()) && !table.IdentifiedBy(t) {
+func (c *compiler) checkKey(field string, t *keys.Template, table *catalog.Table) {
+	m, names := c.model, keys.Names(t.Columns)
+	if (m.Strategy == catalog.Upsert || len(m.Compare) > 0 && !t.IsConstant()) && !table.IdentifiedBy(t) {
 		c.refuse(field, "several rows of %s can have this key; name all the columns of a unique index, or use strategy: rebuild with rows: many", table)
 	}
-	if strings.HasPrefix(t.Prefix(), models.OwnPrefix) {
-		c.refuse(field, "keys that start with %q are unstale's own; choose another prefix", models.OwnPrefix)
+	if strings.HasPrefix(t.Prefix(), keys.OwnPrefix) {
+		c.refuse(field, "keys that start with %q are unstale's own; choose another prefix", keys.OwnPrefix)
 	}
 	if t.Boundless() {
 		c.refuse(field, "fits every key in Redis, so a sweep could not tell yours from others; add a prefix")
@@ -185,7 +187,7 @@ func (c *compiler) bindWatches(ctx context.Context) {
 		default:
 			for _, key := range c.model.Keys {
 				if err := sameColumns(key, table.Columns); err != nil {
-					c.refuse(prefix+"table", "%s %v; add a lookup that gives it, such as SELECT %s FROM …", table, err, strings.Join(models.Names(key.Columns), ", "))
+					c.refuse(prefix+"table", "%s %v; add a lookup that gives it, such as SELECT %s FROM …", table, err, strings.Join(keys.Names(key.Columns), ", "))
 				}
 			}
 			if trigger.Keys = c.model.Keys; c.hasOwnID(table) && !c.model.Fills() {
@@ -197,13 +199,13 @@ func (c *compiler) bindWatches(ctx context.Context) {
 
 // hasOwnID reports whether a key names a column that is the primary key of both the model's table
 // and another. Most tables have an id, and few share its values.
-func (c *compiler) hasOwnID(other *models.Table) bool {
+func (c *compiler) hasOwnID(other *catalog.Table) bool {
 	id := c.tables[0].PrimaryKey()
 	return len(id) == 1 && slices.EqualFunc(id, other.PrimaryKey(), strings.EqualFold) && !c.model.MainTable.Matches(other.TableName) &&
-		slices.ContainsFunc(c.model.Keys, func(t *models.Template) bool { return columnIndex(t.Columns, id[0]) >= 0 })
+		slices.ContainsFunc(c.model.Keys, func(t *keys.Template) bool { return columnIndex(t.Columns, id[0]) >= 0 })
 }
 
-func (c *compiler) ownIDAdvice(other *models.Table) string {
+func (c *compiler) ownIDAdvice(other *catalog.Table) string {
 	return fmt.Sprintf(`a change to %s would dirty the key with its own %s; nothing shows that the tables share those values, so add lookup: "SELECT %[2]s FROM %s WHERE … = :%[2]s"`,
 		other.Name, other.PrimaryKey()[0], c.tables[0].Name)
 }
@@ -211,7 +213,7 @@ func (c *compiler) ownIDAdvice(other *models.Table) string {
 func (c *compiler) bindPurges(context.Context) { c.model.BindPurges(&c.problems) }
 
 // sameColumns checks that columns can render a key just as its own table's do.
-func sameColumns(key *models.Template, columns []models.Column) error {
+func sameColumns(key *keys.Template, columns []keys.Column) error {
 	for _, want := range key.Columns {
 		if i := columnIndex(columns, want.Name); i < 0 {
 			return fmt.Errorf("has no column %s", want.Name)
@@ -222,14 +224,14 @@ func sameColumns(key *models.Template, columns []models.Column) error {
 	return nil
 }
 
-func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *models.Trigger, table *models.Table) {
+func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *catalog.Trigger, table *catalog.Table) {
 	q := &query{}
 	q.sql, q.params = sqltext.Positional(text)
 	source := ""
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(q.params))) {
 		source += "{" + name + "}:"
 	}
-	arguments, err := models.NewTemplate(source, true, table.Column)
+	arguments, err := keys.NewTemplate(source, true, table.Column)
 	if err != nil {
 		c.refuse(field, "%v", err)
 		return
@@ -245,5 +247,5 @@ func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *
 			}
 		}
 	}
-	trigger.Keys, trigger.Lookup, c.plan.lookups[len(c.model.Triggers)-1] = []*models.Template{arguments}, text, q
+	trigger.Keys, trigger.Lookup, c.plan.lookups[len(c.model.Triggers)-1] = []*keys.Template{arguments}, text, q
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // bindSQL tries the SQL that loads the model, and checks that it reads nothing unwatched.
@@ -39,7 +41,7 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		}
 		for _, name := range q.params {
 			if columnIndex(key.Columns, name) < 0 {
-				c.refuse(field, "the key %q does not give :%s; %s", key.Source, name, models.Unknown("parameter", name, models.Names(key.Columns)))
+				c.refuse(field, "the key %q does not give :%s; %s", key.Source, name, models.Unknown("parameter", name, keys.Names(key.Columns)))
 				return
 			}
 		}
@@ -54,7 +56,7 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		c.probeTable(ctx, field, q)
 	} else if columns, ok := c.probe(ctx, field, q, m.Keys[0]); ok {
 		if m.VersionColumn != "" && (m.Rows == "many" || columnIndex(columns, m.VersionColumn) < 0) {
-			c.refuse("version_column", "must be a column of the query's one row, which has %v", models.Names(columns))
+			c.refuse("version_column", "must be a column of the query's one row, which has %v", keys.Names(columns))
 		}
 		// A derived table keeps no order, and an aggregate is too slow to share a timeout.
 		q.unites = q.unites && m.MinInterval == 0 && (m.Rows != "many" || !parsed.Ordered)
@@ -76,7 +78,7 @@ func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
 }
 
 // probe has MySQL check a query without reading any rows, and returns its columns.
-func (c *compiler) probe(ctx context.Context, field string, q *query, t *models.Template) ([]models.Column, bool) {
+func (c *compiler) probe(ctx context.Context, field string, q *query, t *keys.Template) ([]keys.Column, bool) {
 	args := q.arguments(t, samples(t.Columns))
 	columns, err := c.source.run(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", [][]any{args}, ignoreRows)
 	if err != nil {
@@ -84,7 +86,7 @@ func (c *compiler) probe(ctx context.Context, field string, q *query, t *models.
 		return nil, false
 	}
 	united, err := c.source.run(ctx, q.union(2)+" LIMIT 0", [][]any{slices.Concat(args, args)}, ignoreRows)
-	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b models.Column) bool {
+	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b keys.Column) bool {
 		return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
 	})
 	return columns, true
@@ -95,7 +97,7 @@ func (c *compiler) refuseSQL(field string, err error) {
 		name, _, _ := strings.Cut(rest, "'")
 		var known []string
 		for _, table := range c.tables {
-			known = append(known, models.Names(table.Columns)...)
+			known = append(known, keys.Names(table.Columns)...)
 		}
 		c.refuse(field, "%s", models.Unknown("column", name[strings.LastIndexByte(name, '.')+1:], known))
 	} else if strings.Contains(err.Error(), "sql: expected") {
@@ -105,15 +107,15 @@ func (c *compiler) refuseSQL(field string, err error) {
 	}
 }
 
-var sampleTexts = map[models.Kind]string{
-	models.Integer: "1", models.Decimal: "1", models.Float: "1", models.Time: "00:00:00",
-	models.Date: "2000-01-01", models.DateTime: "2000-01-01T00:00:00", models.Timestamp: "2000-01-01T00:00:00Z",
+var sampleTexts = map[keys.Kind]string{
+	keys.Integer: "1", keys.Decimal: "1", keys.Float: "1", keys.Time: "00:00:00",
+	keys.Date: "2000-01-01", keys.DateTime: "2000-01-01T00:00:00", keys.Timestamp: "2000-01-01T00:00:00Z",
 }
 
-func samples(columns []models.Column) []models.Value {
-	values := make([]models.Value, len(columns))
+func samples(columns []keys.Column) []keys.Value {
+	values := make([]keys.Value, len(columns))
 	for i, column := range columns {
-		values[i] = models.TextValue(sampleTexts[column.Kind])
+		values[i] = keys.TextValue(sampleTexts[column.Kind])
 	}
 	return values
 }
@@ -165,7 +167,7 @@ func (c *compiler) checkReads(ctx context.Context, field string, q *sqltext.Quer
 	}
 }
 
-func (c *compiler) checkWatched(field string, q *sqltext.Query, table *models.Table) {
+func (c *compiler) checkWatched(field string, q *sqltext.Query, table *catalog.Table) {
 	var watched, everyColumn bool
 	var covered []string
 	changedField := ""
@@ -180,7 +182,7 @@ func (c *compiler) checkWatched(field string, q *sqltext.Query, table *models.Ta
 		watched, everyColumn, covered = true, everyColumn || len(trigger.Changed) == 0, append(covered, trigger.Changed...)
 		for _, t := range append(slices.Clone(trigger.Keys), trigger.Member) {
 			if t != nil {
-				covered = append(covered, models.Names(t.Columns)...)
+				covered = append(covered, keys.Names(t.Columns)...)
 			}
 		}
 		if changedField = "changed"; i > 0 {
@@ -190,7 +192,7 @@ func (c *compiler) checkWatched(field string, q *sqltext.Query, table *models.Ta
 	if !watched {
 		entry := "{table: " + strings.TrimPrefix(table.String(), c.source.Endpoint.Database+".")
 		if apart || sameColumns(c.model.Keys[0], table.Columns) != nil {
-			entry += fmt.Sprintf(`, lookup: "SELECT %s FROM … WHERE … = :%s"`, strings.Join(models.Names(c.model.Keys[0].Columns), ", "), table.Columns[0].Name)
+			entry += fmt.Sprintf(`, lookup: "SELECT %s FROM … WHERE … = :%s"`, strings.Join(keys.Names(c.model.Keys[0].Columns), ", "), table.Columns[0].Name)
 		}
 		c.refuse(field, "reads %s, which is not watched; add under watch: - %s}", table, entry)
 		return

@@ -6,11 +6,13 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // CheckPlans warns of each query and lookup of m that no index serves.
-func (s *Primary) CheckPlans(ctx context.Context, m *models.Model, problems *models.Problems) {
-	check := func(field string, q *query, t *models.Template) {
+func (s *Primary) CheckPlans(ctx context.Context, m *catalog.Model, problems *models.Problems) {
+	check := func(field string, q *query, t *keys.Template) {
 		if q == nil || len(q.params) == 0 { // without a parameter it is meant to read everything
 			return
 		}

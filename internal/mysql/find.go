@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Find reads columns of one row. It returns nil if there is no such row.
-func (s *Primary) Find(ctx context.Context, id models.RowID, columns []string) (row []models.Value, err error) {
+func (s *Primary) Find(ctx context.Context, id models.RowID, columns []string) (row []keys.Value, err error) {
 	table, err := s.Table(ctx, id.Table)
 	if err != nil {
 		return nil, err
@@ -26,9 +27,9 @@ func (s *Primary) Find(ctx context.Context, id models.RowID, columns []string) (
 	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s = ?",
 		strings.Join(append(quoteAll(columns), "1"), ", "), quoteTable(id.Table), strings.Join(quoteAll(id.Columns), " = ? AND "))
 	err = s.each(ctx, query, args, func(r *result) error {
-		row = make([]models.Value, len(columns))
+		row = make([]keys.Value, len(columns))
 		for i := range row {
-			row[i] = models.Value{Presence: r.values[i].Presence, Text: bytes.Clone(r.values[i].Text)}
+			row[i] = keys.Value{Presence: r.values[i].Presence, Text: bytes.Clone(r.values[i].Text)}
 		}
 		return nil
 	})

@@ -5,15 +5,16 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // namers lists the tables whose rows spell a template's keys: the model's own, and those that it
 // watches without a lookup. Each comes as a model of that template with no where.
-func namers(m *models.Model, t *models.Template) (all []*models.Model) {
+func namers(m *catalog.Model, t *keys.Template) (all []*catalog.Model) {
 	for _, trigger := range m.Triggers {
 		if trigger.Lookup == "" {
-			all = append(all, &models.Model{MainTable: trigger.Table, Keys: []*models.Template{t}})
+			all = append(all, &catalog.Model{MainTable: trigger.Table, Keys: []*keys.Template{t}})
 		}
 	}
 	return all
@@ -25,11 +26,11 @@ const readingStride = 2000
 // Named looks for rows with the values of these readings, and returns what those rows dirty. The
 // template must be searchable. Values that MySQL cannot compare with a column, like a table that is
 // gone, find no row.
-func (s *Primary) Named(ctx context.Context, m *models.Model, t *models.Template, readings []models.Reading) (map[string]bool, error) {
+func (s *Primary) Named(ctx context.Context, m *catalog.Model, t *keys.Template, readings []keys.Reading) (map[string]bool, error) {
 	named := map[string]bool{}
 	for _, namer := range namers(m, t) {
 		for chunk := range slices.Chunk(readings, readingStride) {
-			err := Bisect(s, chunk, func(part []models.Reading) error {
+			err := Bisect(s, chunk, func(part []keys.Reading) error {
 				keys := Keys{Template: t}
 				for _, reading := range part {
 					keys.Values = append(keys.Values, reading.Values)
@@ -37,7 +38,7 @@ func (s *Primary) Named(ctx context.Context, m *models.Model, t *models.Template
 				spelled, err := s.Spellings(ctx, namer, keys)
 				maps.Copy(named, spelled)
 				return err
-			}, func([]models.Reading, error) error { return nil })
+			}, func([]keys.Reading, error) error { return nil })
 			if err != nil {
 				return nil, err
 			}
@@ -47,7 +48,7 @@ func (s *Primary) Named(ctx context.Context, m *models.Model, t *models.Template
 }
 
 // namingTables reads the definition of each table that namers would give.
-func (s *Primary) namingTables(ctx context.Context, m *models.Model) (tables []*models.Table, err error) {
+func (s *Primary) namingTables(ctx context.Context, m *catalog.Model) (tables []*catalog.Table, err error) {
 	for _, namer := range namers(m, nil) {
 		names, err := s.Tables(ctx, namer.MainTable)
 		if err != nil {
@@ -65,9 +66,9 @@ func (s *Primary) namingTables(ctx context.Context, m *models.Model) (tables []*
 }
 
 // Findable reports whether Named can use an index on each table that it reads.
-func (s *Primary) Findable(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+func (s *Primary) Findable(ctx context.Context, m *catalog.Model, t *keys.Template) (bool, error) {
 	tables, err := s.namingTables(ctx, m)
-	unindexed := func(table *models.Table) bool { return table.View == nil && !findable(table, t) }
+	unindexed := func(table *catalog.Table) bool { return table.View == nil && !findable(table, t) }
 	return err == nil && !slices.ContainsFunc(tables, unindexed), err
 }
 
@@ -75,7 +76,7 @@ func (s *Primary) Findable(ctx context.Context, m *models.Model, t *models.Templ
 const walkStride = 20_000
 
 // EachNamed visits what every row dirties under a template. A table that is gone has no rows.
-func (s *Primary) EachNamed(ctx context.Context, m *models.Model, t *models.Template, visit func(name string)) error {
+func (s *Primary) EachNamed(ctx context.Context, m *catalog.Model, t *keys.Template, visit func(name string)) error {
 	for _, namer := range namers(m, t) {
 		for walk := (Walk{byRow: true}); !walk.Done; {
 			names, err := s.Next(ctx, namer, &walk, walkStride)
@@ -94,15 +95,15 @@ func (s *Primary) EachNamed(ctx context.Context, m *models.Model, t *models.Temp
 
 // Retyped returns a model that recognises the keys which m's rows name under the types that their
 // columns have now. m itself has those that they had when it was compiled.
-func (s *Primary) Retyped(ctx context.Context, m *models.Model) (*models.Model, error) {
+func (s *Primary) Retyped(ctx context.Context, m *catalog.Model) (*catalog.Model, error) {
 	tables, err := s.namingTables(ctx, m)
 	if err != nil {
 		return nil, err
 	}
-	retyped := &models.Model{Spec: m.Spec, Exceptions: m.Exceptions}
+	retyped := &catalog.Model{Spec: m.Spec, Exceptions: m.Exceptions}
 	for _, table := range tables {
 		for _, old := range m.Keys {
-			if t, err := models.NewTemplate(old.Source, old.Encoded, table.Column); err == nil {
+			if t, err := keys.NewTemplate(old.Source, old.Encoded, table.Column); err == nil {
 				retyped.Keys = append(retyped.Keys, t)
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // A plan is a model's own SQL, ready to run.
@@ -34,7 +36,7 @@ func (q *query) union(runs int) string {
 	return strings.Join(branches, " UNION ALL ")
 }
 
-func (q *query) arguments(t *models.Template, values []models.Value) []any {
+func (q *query) arguments(t *keys.Template, values []keys.Value) []any {
 	args := make([]any, len(q.params))
 	for i, name := range q.params {
 		c := columnIndex(t.Columns, name)
@@ -43,15 +45,15 @@ func (q *query) arguments(t *models.Template, values []models.Value) []any {
 	return args
 }
 
-func columnIndex(columns []models.Column, name string) int {
-	return slices.IndexFunc(columns, func(c models.Column) bool { return strings.EqualFold(c.Name, name) })
+func columnIndex(columns []keys.Column, name string) int {
+	return slices.IndexFunc(columns, func(c keys.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // runEach runs q for each key, in as few round trips as is safe.
-func (s *Primary) runEach(ctx context.Context, q *query, keys Keys, row func(key int, r *result) error) error {
-	runs := make([][]any, len(keys.Values))
-	for i, values := range keys.Values {
-		runs[i] = q.arguments(keys.Template, values)
+func (s *Primary) runEach(ctx context.Context, q *query, parsed Keys, row func(key int, r *result) error) error {
+	runs := make([][]any, len(parsed.Values))
+	for i, values := range parsed.Values {
+		runs[i] = q.arguments(parsed.Template, values)
 	}
 	if len(runs) == 1 || !q.unites {
 		_, err := s.run(ctx, q.sql, runs, row)
@@ -61,7 +63,7 @@ func (s *Primary) runEach(ctx context.Context, q *query, keys Keys, row func(key
 		group := runs[first:min(first+maxUnion, len(runs))]
 		err := s.each(ctx, q.union(len(group)), slices.Concat(group...), func(r *result) error {
 			width := len(r.values) - 1
-			run, _ := argument(models.Integer, r.values[width]).(int64)
+			run, _ := argument(keys.Integer, r.values[width]).(int64)
 			return row(first+int(run), &result{r.columns[:width], r.values[:width], r.labels})
 		})
 		if err != nil {
@@ -73,7 +75,7 @@ func (s *Primary) runEach(ctx context.Context, q *query, keys Keys, row func(key
 
 // LoadQuery loads each key's value with the model's query: its one row or, with rows: many, an
 // array of them. Rows of one column are their bare values.
-func (s *Primary) LoadQuery(ctx context.Context, m *models.Model, keys Keys, emit Emit) error {
+func (s *Primary) LoadQuery(ctx context.Context, m *catalog.Model, keys Keys, emit Emit) error {
 	many := m.Rows == "many"
 	data, versions, held := make([][]byte, len(keys.Names)), make([][]byte, len(keys.Names)), 0
 	err := s.runEach(ctx, s.plans[m.Name].query, keys, func(i int, r *result) error {
@@ -108,7 +110,7 @@ func (s *Primary) LoadQuery(ctx context.Context, m *models.Model, keys Keys, emi
 
 // Resolve replaces the lookups in d with the keys that they give. A lookup that cannot run, or
 // gives too many, becomes a sweep. After an error, d holds what is left to do.
-func (s *Primary) Resolve(ctx context.Context, catalog models.Catalog, d models.Dirty) error {
+func (s *Primary) Resolve(ctx context.Context, catalog catalog.Catalog, d models.Dirty) error {
 	var scopes []models.Scope
 	for scope := range d {
 		if scope.Kind == models.Lookups {
@@ -132,13 +134,13 @@ func (s *Primary) Resolve(ctx context.Context, catalog models.Catalog, d models.
 // lookupStride is how many lookups share one timeout.
 const lookupStride = 200
 
-func (s *Primary) lookUp(ctx context.Context, m *models.Model, scope models.Scope, arguments []string) (models.Dirty, error) {
+func (s *Primary) lookUp(ctx context.Context, m *catalog.Model, scope models.Scope, arguments []string) (models.Dirty, error) {
 	if m == nil || s.plans[m.Name].lookups[scope.Trigger] == nil {
 		return nil, Fault("the watch has left the config")
 	}
 	found := models.Dirty{}
 	for chunk := range slices.Chunk(arguments, lookupStride) {
-		groups, strays := Parse(&models.Model{Keys: m.Triggers[scope.Trigger].Keys}, chunk)
+		groups, strays := Parse(&catalog.Model{Keys: m.Triggers[scope.Trigger].Keys}, chunk)
 		if len(strays) > 0 {
 			return nil, Fault("the type of a column that it takes has changed")
 		}
@@ -149,7 +151,7 @@ func (s *Primary) lookUp(ctx context.Context, m *models.Model, scope models.Scop
 				return faultf("it gave more keys than limits.lookup_keys, %d", s.limits.LookupKeys)
 			}
 			for _, t := range m.Keys {
-				row := make([]models.Value, len(t.Columns))
+				row := make([]keys.Value, len(t.Columns))
 				for j, c := range t.Columns {
 					at := columnIndex(r.columns, c.Name)
 					if at < 0 {
@@ -158,7 +160,7 @@ func (s *Primary) lookUp(ctx context.Context, m *models.Model, scope models.Scop
 					row[j] = r.values[at]
 				}
 				if key, ok := t.Append(nil, row); ok && (t.IsPattern() || !m.Excepts(string(key))) {
-					dirtied[i] = append(dirtied[i], models.DirtyKey{Scope: models.Scope{Model: m.Name, Kind: t.Reach(), Size: scope.Size, Override: scope.Override}, Key: string(key)})
+					dirtied[i] = append(dirtied[i], models.DirtyKey{Scope: models.Scope{Model: m.Name, Kind: catalog.KindOf(t), Size: scope.Size, Override: scope.Override}, Key: string(key)})
 					held++
 				}
 			}

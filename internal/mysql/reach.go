@@ -8,6 +8,7 @@ import (
 
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Tracer finds the tables that a statement can change: those that it names, and those that it
@@ -17,7 +18,7 @@ type Tracer struct {
 	source *Primary
 	next   map[use]links
 	// foreignKeys is nil until it is first needed.
-	foreignKeys []models.Cascade
+	foreignKeys []catalog.Cascade
 }
 
 // A use is one thing that SQL does to one table or routine.
@@ -251,7 +252,7 @@ func (t *Tracer) followForeignKeys(ctx context.Context, parent models.TableName)
 				all[i].Parent = AllTables
 			}
 		}
-		t.foreignKeys = append([]models.Cascade{}, all...)
+		t.foreignKeys = append([]catalog.Cascade{}, all...)
 	}
 	for _, key := range t.foreignKeys {
 		if key.Parent.Matches(parent) {

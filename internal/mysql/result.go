@@ -9,48 +9,49 @@ import (
 
 	"github.com/unstale/unstale/internal/deadline"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // kindOf takes a type's name from information_schema or from a result.
-func kindOf(typeName string) models.Kind {
+func kindOf(typeName string) keys.Kind {
 	switch strings.TrimPrefix(strings.ToLower(typeName), "unsigned ") {
 	case "tinyint", "smallint", "mediumint", "int", "bigint", "bit", "year":
-		return models.Integer
+		return keys.Integer
 	case "float", "double":
-		return models.Float
+		return keys.Float
 	case "decimal":
-		return models.Decimal
+		return keys.Decimal
 	case "json":
-		return models.JSON
+		return keys.JSON
 	case "date":
-		return models.Date
+		return keys.Date
 	case "time":
-		return models.Time
+		return keys.Time
 	case "datetime":
-		return models.DateTime
+		return keys.DateTime
 	case "timestamp":
-		return models.Timestamp
+		return keys.Timestamp
 	case "char", "varchar", "tinytext", "text", "mediumtext", "longtext", "enum", "set", "null":
-		return models.Text
+		return keys.Text
 	case "uuid", "inet4", "inet6":
-		return models.Opaque
+		return keys.Opaque
 	default:
-		return models.Binary
+		return keys.Binary
 	}
 }
 
 // A result is the current row of a query. Its values are good until the next row.
 type result struct {
-	columns []models.Column
-	values  []models.Value
+	columns []keys.Column
+	values  []keys.Value
 	labels  [][]byte // "name": for each column
 }
 
 // A cell scans one column into its canonical spelling.
 type cell struct {
-	kind   models.Kind
+	kind   keys.Kind
 	bit    bool
-	value  *models.Value
+	value  *keys.Value
 	buffer []byte
 }
 
@@ -59,7 +60,7 @@ func (c *cell) Scan(src any) error {
 	text := c.buffer[:0]
 	switch v := src.(type) {
 	case nil:
-		*c.value = models.Value{Presence: models.Null}
+		*c.value = keys.Value{Presence: keys.Null}
 		return nil
 	case int64:
 		text = strconv.AppendInt(text, v, 10)
@@ -72,7 +73,7 @@ func (c *cell) Scan(src any) error {
 	default:
 		return faultf("the driver gave a %T", src)
 	}
-	c.buffer, *c.value = text, models.Value{Presence: models.Present, Text: text}
+	c.buffer, *c.value = text, keys.Value{Presence: keys.Present, Text: text}
 	return nil
 }
 
@@ -84,7 +85,7 @@ func (c *cell) appendBytes(dst, v []byte) []byte {
 			n = n<<8 | uint64(b)
 		}
 		return strconv.AppendUint(dst, n, 10)
-	case c.kind == models.Decimal:
+	case c.kind == keys.Decimal:
 		for len(v) > 1 && v[0] == '0' && v[1] != '.' { // ZEROFILL
 			v = v[1:]
 		}
@@ -112,15 +113,15 @@ func (r *result) appendObject(dst []byte, n int) []byte {
 }
 
 func (r *result) appendValue(dst []byte, i int) []byte {
-	return r.columns[i].Kind.AppendJSON(dst, r.values[i])
+	return models.AppendJSON(dst, r.columns[i].Kind, r.values[i])
 }
 
 // last returns the last n values.
-func (r *result) last(n int) []models.Value { return r.values[len(r.values)-n:] }
+func (r *result) last(n int) []keys.Value { return r.values[len(r.values)-n:] }
 
 // run prepares a query and runs it once for each list of arguments. A prepared statement binds
 // its parameters, and its rows come in binary: as text, MySQL rounds a FLOAT.
-func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]models.Column, error) {
+func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]keys.Column, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
 	defer cancel()
 	conn, err := s.pools.Load().reads.Conn(ctx)
@@ -140,11 +141,11 @@ func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(
 			return nil, fmt.Errorf("query MySQL: %w", err)
 		}
 		types, _ := rows.ColumnTypes() // an error here is in rows.Err too
-		r = result{values: make([]models.Value, len(types))}
+		r = result{values: make([]keys.Value, len(types))}
 		cells := make([]any, len(types))
 		for j, t := range types {
-			r.columns = append(r.columns, models.Column{Name: t.Name(), Kind: kindOf(t.DatabaseTypeName())})
-			r.labels = append(r.labels, append(models.Text.AppendJSON(nil, models.TextValue(t.Name())), ':'))
+			r.columns = append(r.columns, keys.Column{Name: t.Name(), Kind: kindOf(t.DatabaseTypeName())})
+			r.labels = append(r.labels, append(models.AppendJSON(nil, keys.Text, keys.TextValue(t.Name())), ':'))
 			cells[j] = &cell{kind: r.columns[j].Kind, bit: t.DatabaseTypeName() == "BIT", value: &r.values[j]}
 		}
 		for err == nil && rows.Next() {
@@ -188,18 +189,18 @@ func (s *Primary) texts(ctx context.Context, query string, args ...any) (rows []
 }
 
 // argument turns a value back into what the driver binds.
-func argument(kind models.Kind, v models.Value) any {
+func argument(kind keys.Kind, v keys.Value) any {
 	switch kind {
-	case models.Integer:
+	case keys.Integer:
 		if n, err := strconv.ParseInt(string(v.Text), 10, 64); err == nil {
 			return n
 		}
 		if n, err := strconv.ParseUint(string(v.Text), 10, 64); err == nil {
 			return n
 		}
-	case models.DateTime, models.Timestamp:
+	case keys.DateTime, keys.Timestamp:
 		return strings.Replace(strings.TrimSuffix(string(v.Text), "Z"), "T", " ", 1)
-	case models.Binary:
+	case keys.Binary:
 		return append([]byte{}, v.Text...) // never nil, which would be NULL
 	}
 	return string(v.Text)

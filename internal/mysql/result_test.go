@@ -12,13 +12,13 @@ import (
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/testenv"
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 const queryTimeout = 5 * time.Second
 
 // compile starts a MySQL with a schema, and compiles one model on it.
-func compile(t *testing.T, schema, model string) (*sql.DB, *mysql.Primary, *models.Model) {
+func compile(t *testing.T, schema, model string) (*sql.DB, *mysql.Primary, *catalog.Model) {
 	t.Helper()
 	server := testenv.StartMySQL(t, testenv.UsualGTIDs())
 	db := server.Database(t, "shop")

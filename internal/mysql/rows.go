@@ -10,18 +10,20 @@ import (
 
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Keys are keys of one template, each with the values that it parsed to.
 type Keys struct {
-	Template *models.Template
+	Template *keys.Template
 	Names    []string
-	Values   [][]models.Value
+	Values   [][]keys.Value
 }
 
 // Parse sorts keys by the model's templates. Those that fit none are strays.
-func Parse(m *models.Model, keys []string) (groups []Keys, strays []string) {
-	for _, key := range keys {
+func Parse(m *catalog.Model, names []string) (groups []Keys, strays []string) {
+	for _, key := range names {
 		t, values, ok := m.Template(key)
 		if !ok {
 			strays = append(strays, key)
@@ -29,7 +31,7 @@ func Parse(m *models.Model, keys []string) (groups []Keys, strays []string) {
 		}
 		i := slices.IndexFunc(groups, func(g Keys) bool { return g.Template == t })
 		if i < 0 {
-			i, groups = len(groups), append(groups, Keys{t, make([]string, 0, len(keys)), make([][]models.Value, 0, len(keys))})
+			i, groups = len(groups), append(groups, Keys{t, make([]string, 0, len(names)), make([][]keys.Value, 0, len(names))})
 		}
 		groups[i].Names, groups[i].Values = append(groups[i].Names, key), append(groups[i].Values, values)
 	}
@@ -38,7 +40,7 @@ func Parse(m *models.Model, keys []string) (groups []Keys, strays []string) {
 
 // Where returns those keys whose index passes the test.
 func (k Keys) Where(keep func(int) bool) Keys {
-	kept := Keys{k.Template, make([]string, 0, len(k.Names)), make([][]models.Value, 0, len(k.Names))}
+	kept := Keys{k.Template, make([]string, 0, len(k.Names)), make([][]keys.Value, 0, len(k.Names))}
 	for i := range k.Names {
 		if keep(i) {
 			kept.Names, kept.Values = append(kept.Names, k.Names[i]), append(kept.Values, k.Values[i])
@@ -49,13 +51,13 @@ func (k Keys) Where(keep func(int) bool) Keys {
 
 // finder returns a function that tells which of the keys a row has. MySQL also returns rows that
 // are equal only under a collation, so the row's own key decides.
-func (k Keys) finder() func(row []models.Value) (int, bool) {
+func (k Keys) finder() func(row []keys.Value) (int, bool) {
 	index := make(map[string]int, len(k.Names))
 	for i, name := range k.Names {
 		index[name] = i
 	}
 	var name []byte
-	return func(row []models.Value) (i int, found bool) {
+	return func(row []keys.Value) (i int, found bool) {
 		if name, found = k.Template.Append(name[:0], row); found {
 			i, found = index[string(name)]
 		}
@@ -65,8 +67,8 @@ func (k Keys) finder() func(row []models.Value) (int, bool) {
 
 // condition returns SQL that selects at least the rows with these values. Each row of values has
 // those of the first template, then those of the next.
-func condition(rows [][]models.Value, templates ...*models.Template) (string, []any) {
-	var columns []models.Column
+func condition(rows [][]keys.Value, templates ...*keys.Template) (string, []any) {
+	var columns []keys.Column
 	var terms []string
 	byDay := map[int]bool{}
 	for _, t := range templates {
@@ -86,7 +88,7 @@ func condition(rows [][]models.Value, templates ...*models.Template) (string, []
 			}
 		}
 	}
-	names := strings.Join(quoteAll(models.Names(columns)), ", ")
+	names := strings.Join(quoteAll(keys.Names(columns)), ", ")
 	switch low, high, isDense := dense(args); {
 	case len(columns) == 0:
 		return "TRUE", nil
@@ -128,7 +130,7 @@ type selection struct {
 	unchecked bool // the model's own where does not apply
 }
 
-func (sel selection) sql(m *models.Model, table *models.Table) string {
+func (sel selection) sql(m *catalog.Model, table *catalog.Table) string {
 	columns := sel.columns
 	if sel.all {
 		columns = slices.Concat([]string{"*"}, quoteAll(table.Invisible), columns)
@@ -142,20 +144,20 @@ func (sel selection) sql(m *models.Model, table *models.Table) string {
 
 // tablesOf lists the model's own tables. One that is named outright is listed even if it is gone,
 // so that loading from it fails aloud.
-func (s *Primary) tablesOf(ctx context.Context, m *models.Model) ([]models.TableName, error) {
+func (s *Primary) tablesOf(ctx context.Context, m *catalog.Model) ([]models.TableName, error) {
 	if !strings.Contains(m.MainTable.String(), "*") {
 		return []models.TableName{m.MainTable}, nil
 	}
 	return s.Tables(ctx, m.MainTable)
 }
 
-func (s *Primary) selectRows(ctx context.Context, m *models.Model, sel selection, row func(*result) error) error {
+func (s *Primary) selectRows(ctx context.Context, m *catalog.Model, sel selection, row func(*result) error) error {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		table := &models.Table{TableName: name}
+		table := &catalog.Table{TableName: name}
 		if sel.all {
 			if table, err = s.Table(ctx, name); err != nil {
 				return err
@@ -172,11 +174,11 @@ func (s *Primary) selectRows(ctx context.Context, m *models.Model, sel selection
 // it returns. A key that is never emitted has no row.
 type Emit func(key int, version, data []byte) error
 
-func rowSelection(m *models.Model, t *models.Template, columns []string) selection {
-	return selection{all: len(columns) == 0, columns: quoteAll(slices.Concat(columns, versionColumn(m), models.Names(t.Columns)))}
+func rowSelection(m *catalog.Model, t *keys.Template, columns []string) selection {
+	return selection{all: len(columns) == 0, columns: quoteAll(slices.Concat(columns, versionColumn(m), keys.Names(t.Columns)))}
 }
 
-func versionColumn(m *models.Model) []string {
+func versionColumn(m *catalog.Model) []string {
 	if m.VersionColumn == "" {
 		return nil
 	}
@@ -184,7 +186,7 @@ func versionColumn(m *models.Model) []string {
 }
 
 // LoadRows loads the given columns, or else all, of each key's one row.
-func (s *Primary) LoadRows(ctx context.Context, m *models.Model, columns []string, keys Keys, emit Emit) error {
+func (s *Primary) LoadRows(ctx context.Context, m *catalog.Model, columns []string, keys Keys, emit Emit) error {
 	sel := rowSelection(m, keys.Template, columns)
 	sel.where, sel.args = condition(keys.Values, keys.Template)
 	find, seen, extra := keys.finder(), make([]bool, len(keys.Names)), len(sel.columns)-len(columns)
@@ -209,7 +211,7 @@ func (s *Primary) LoadRows(ctx context.Context, m *models.Model, columns []strin
 }
 
 // NamesOneRow reports whether each key of the template tells which one row it stands for.
-func (s *Primary) NamesOneRow(ctx context.Context, m *models.Model, t *models.Template) (bool, error) {
+func (s *Primary) NamesOneRow(ctx context.Context, m *catalog.Model, t *keys.Template) (bool, error) {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil || len(names) == 0 || t.IsPattern() || !t.Searchable() {
 		return false, err
@@ -227,7 +229,7 @@ func (s *Primary) checkSize(size int) error {
 
 // Spellings returns the keys of all rows that MySQL takes as having one of these keys: under a
 // collation that ignores case, "city:Paris" also brings "city:PARIS".
-func (s *Primary) Spellings(ctx context.Context, m *models.Model, keys Keys) (map[string]bool, error) {
+func (s *Primary) Spellings(ctx context.Context, m *catalog.Model, keys Keys) (map[string]bool, error) {
 	sel, t := selection{unchecked: true}, keys.Template
 	sel.where, sel.args = condition(keys.Values, t)
 	for _, c := range t.Columns {
@@ -249,8 +251,8 @@ func (s *Primary) Spellings(ctx context.Context, m *models.Model, keys Keys) (ma
 }
 
 // keyExpressions gives SQL for each of a template's columns, as coarse as the key is.
-func keyExpressions(t *models.Template) []string {
-	expressions := quoteAll(models.Names(t.Columns))
+func keyExpressions(t *keys.Template) []string {
+	expressions := quoteAll(keys.Names(t.Columns))
 	for i := range expressions {
 		if t.Filtered(i, "date") {
 			expressions[i] = "DATE(" + expressions[i] + ")"
@@ -259,33 +261,33 @@ func keyExpressions(t *models.Template) []string {
 	return expressions
 }
 
-func memberSelection(m *models.Model, t *models.Template) selection {
+func memberSelection(m *catalog.Model, t *keys.Template) selection {
 	score := "0"
 	if m.Score != "" {
 		score = "(" + m.Score + "\n)"
 	}
-	return selection{columns: slices.Concat([]string{score}, quoteAll(models.Names(m.MemberTemplate.Columns)), quoteAll(models.Names(t.Columns)))}
+	return selection{columns: slices.Concat([]string{score}, quoteAll(keys.Names(m.MemberTemplate.Columns)), quoteAll(keys.Names(t.Columns)))}
 }
 
 // LoadMembers loads each key's members with their scores. With only, it looks for just those
 // members of each key. A member that several rows give has the highest of their scores, and a row
 // whose score is NULL gives none.
-func (s *Primary) LoadMembers(ctx context.Context, m *models.Model, keys Keys, only [][][]models.Value) ([]map[string]float64, error) {
-	sel, t := memberSelection(m, keys.Template), keys.Template
-	rows, templates := keys.Values, []*models.Template{t}
+func (s *Primary) LoadMembers(ctx context.Context, m *catalog.Model, parsed Keys, only [][][]keys.Value) ([]map[string]float64, error) {
+	sel, t := memberSelection(m, parsed.Template), parsed.Template
+	rows, templates := parsed.Values, []*keys.Template{t}
 	if only != nil {
 		rows, templates = nil, append(templates, m.MemberTemplate)
 		for i, members := range only {
 			for _, member := range members {
-				rows = append(rows, slices.Concat(keys.Values[i], member))
+				rows = append(rows, slices.Concat(parsed.Values[i], member))
 			}
 		}
 	}
-	find, loaded, total := keys.finder(), make([]map[string]float64, len(keys.Names)), 0
+	find, loaded, total := parsed.finder(), make([]map[string]float64, len(parsed.Names)), 0
 	take := func(r *result) error {
 		i, found := find(r.last(len(t.Columns)))
 		member, named := m.MemberTemplate.Append(nil, r.values[1:])
-		if !found || !named || r.values[0].Presence == models.Null {
+		if !found || !named || r.values[0].Presence == keys.Null {
 			return nil
 		}
 		score, err := scoreOf(r.columns[0].Kind, r.values[0])
@@ -313,9 +315,9 @@ func (s *Primary) LoadMembers(ctx context.Context, m *models.Model, keys Keys, o
 }
 
 // scoreOf reads a number, or a time as seconds since 1970 in UTC.
-func scoreOf(kind models.Kind, v models.Value) (float64, error) {
-	if kind == models.Date || kind == models.DateTime || kind == models.Timestamp {
-		t, _ := models.ParseInstant(string(v.Text)) // a zero date sorts first
+func scoreOf(kind keys.Kind, v keys.Value) (float64, error) {
+	if kind == keys.Date || kind == keys.DateTime || kind == keys.Timestamp {
+		t, _ := keys.ParseInstant(string(v.Text)) // a zero date sorts first
 		return float64(t.UnixMicro()) / 1e6, nil
 	}
 	score, err := strconv.ParseFloat(string(v.Text), 64)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // schemaCache holds what information_schema said, until a DDL statement may have changed it.
@@ -24,7 +26,7 @@ type schema struct {
 	mu      sync.Mutex
 	names   []models.TableName
 	matches map[models.TableName][]models.TableName
-	tables  map[models.TableName]*models.Table
+	tables  map[models.TableName]*catalog.Table
 }
 
 func (c *schemaCache) expect(epoch int64) {
@@ -39,7 +41,7 @@ func (c *schemaCache) expect(epoch int64) {
 func (c *schemaCache) current() *schema {
 	c.mu.Lock()
 	if c.loaded == nil {
-		c.loaded = &schema{matches: map[models.TableName][]models.TableName{}, tables: map[models.TableName]*models.Table{}}
+		c.loaded = &schema{matches: map[models.TableName][]models.TableName{}, tables: map[models.TableName]*catalog.Table{}}
 	}
 	loaded := c.loaded
 	c.mu.Unlock()
@@ -90,7 +92,7 @@ func (s *Primary) Tables(ctx context.Context, pattern models.TableName) ([]model
 var enumLabel = regexp.MustCompile(`'((?:[^']|'')*)'`)
 
 // Table reads a table's definition.
-func (s *Primary) Table(ctx context.Context, name models.TableName) (*models.Table, error) {
+func (s *Primary) Table(ctx context.Context, name models.TableName) (*catalog.Table, error) {
 	schema := s.schema.current()
 	defer schema.mu.Unlock()
 	if t := schema.tables[name]; t != nil {
@@ -109,9 +111,9 @@ func (s *Primary) Table(ctx context.Context, name models.TableName) (*models.Tab
 		}
 		answers = append(answers, rows)
 	}
-	t := &models.Table{TableName: name}
+	t := &catalog.Table{TableName: name}
 	for _, row := range answers[0] {
-		column, collation := models.Column{Name: row[0], Kind: kindOf(row[1]), Type: row[2]}, row[3]
+		column, collation := keys.Column{Name: row[0], Kind: kindOf(row[1]), Type: row[2]}, row[3]
 		column.IgnoresCase = strings.HasSuffix(collation, "_ci")
 		if row[1] == "enum" {
 			for _, label := range enumLabel.FindAllStringSubmatch(row[2], -1) {
@@ -126,7 +128,7 @@ func (s *Primary) Table(ctx context.Context, name models.TableName) (*models.Tab
 	}
 	for i, row := range answers[1] {
 		if i == 0 || row[0] != answers[1][i-1][0] {
-			t.Indexes = append(t.Indexes, models.Index{Unique: row[2] == "0"})
+			t.Indexes = append(t.Indexes, catalog.Index{Unique: row[2] == "0"})
 		}
 		index := &t.Indexes[len(t.Indexes)-1]
 		index.Columns = append(index.Columns, row[1])
@@ -139,7 +141,7 @@ func (s *Primary) Table(ctx context.Context, name models.TableName) (*models.Tab
 }
 
 // Cascades lists the foreign keys whose actions change rows that the binlog does not show.
-func (s *Primary) Cascades(ctx context.Context) ([]models.Cascade, error) {
+func (s *Primary) Cascades(ctx context.Context) ([]catalog.Cascade, error) {
 	native, err := s.variables(ctx, "innodb_native_foreign_keys")
 	if err != nil || native["innodb_native_foreign_keys"] == "OFF" { // from 9.6 they are logged, unless this is on
 		return nil, err
@@ -148,7 +150,7 @@ func (s *Primary) Cascades(ctx context.Context) ([]models.Cascade, error) {
 }
 
 // foreignKeyActions lists the foreign keys that change rows of their tables.
-func (s *Primary) foreignKeyActions(ctx context.Context) ([]models.Cascade, error) {
+func (s *Primary) foreignKeyActions(ctx context.Context) ([]catalog.Cascade, error) {
 	rows, err := s.texts(ctx, `SELECT k.constraint_name, k.table_schema, k.table_name, k.referenced_table_schema, k.referenced_table_name,
 			k.column_name, k.referenced_column_name, r.delete_rule, r.update_rule
 		FROM information_schema.key_column_usage k LEFT JOIN information_schema.referential_constraints r
@@ -158,11 +160,11 @@ func (s *Primary) foreignKeyActions(ctx context.Context) ([]models.Cascade, erro
 		return nil, fmt.Errorf("list foreign keys: %w", err)
 	}
 	acts := func(rule string) bool { return rule != "RESTRICT" && rule != "NO ACTION" } // so does one that is hidden from this user
-	byName := map[string]models.Cascade{}
+	byName := map[string]catalog.Cascade{}
 	for _, row := range rows {
 		name := strings.Join(row[:3], "\x00")
 		if c := byName[name]; acts(row[7]) || acts(row[8]) {
-			byName[name] = models.Cascade{
+			byName[name] = catalog.Cascade{
 				Child: models.TableName{Schema: row[1], Name: row[2]}, ChildColumns: append(c.ChildColumns, row[5]),
 				Parent: models.TableName{Schema: row[3], Name: row[4]}, ParentColumns: append(c.ParentColumns, row[6]),
 				OnDelete: acts(row[7]), OnUpdate: acts(row[8]),

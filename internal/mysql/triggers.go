@@ -6,6 +6,7 @@ import (
 
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // seesTriggers reports whether the user has TRIGGER on a table. Without it, MySQL lists none of the
@@ -26,7 +27,7 @@ func (s *Primary) seesTriggers(ctx context.Context, table models.TableName) (boo
 }
 
 // CheckTriggers warns of each schema of the models' whose triggers are hidden.
-func (s *Primary) CheckTriggers(ctx context.Context, catalog models.Catalog, problems *models.Problems) {
+func (s *Primary) CheckTriggers(ctx context.Context, catalog catalog.Catalog, problems *models.Problems) {
 	checked := map[string]bool{}
 	for _, m := range catalog {
 		tables, _ := s.Tables(ctx, m.MainTable) // Compile has reported a failure

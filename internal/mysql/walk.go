@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Walk is a place in a pass over every key that a model's rows name. The zero Walk is the start.
@@ -23,12 +25,12 @@ type Walk struct {
 	byRow bool
 	// by is the template that Order refers to, if not the key's. It stays for the whole of a table,
 	// whatever indexes that gains.
-	by *models.Template
+	by *keys.Template
 }
 
 // Next returns up to limit more keys in the order of their columns, and moves on. It takes no
 // locks. A key can come twice.
-func (s *Primary) Next(ctx context.Context, m *models.Model, w *Walk, limit int) ([]string, error) {
+func (s *Primary) Next(ctx context.Context, m *catalog.Model, w *Walk, limit int) ([]string, error) {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil {
 		return nil, err
@@ -76,13 +78,13 @@ func (s *Primary) Next(ctx context.Context, m *models.Model, w *Walk, limit int)
 }
 
 // findable reports whether an index leads to just the rows of a key.
-func findable(table *models.Table, t *models.Template) bool {
+func findable(table *catalog.Table, t *keys.Template) bool {
 	return table.IdentifiedBy(t) || len(indexedColumns(table, t)) == len(t.Columns)
 }
 
 // primaryTemplate returns a template of a table's primary key, or nil if it has none that can be in one.
-func primaryTemplate(table *models.Table) *models.Template {
-	t, err := models.NewTemplate("row:{"+strings.Join(table.PrimaryKey(), "}:{")+"}", false, table.Column)
+func primaryTemplate(table *catalog.Table) *keys.Template {
+	t, err := keys.NewTemplate("row:{"+strings.Join(table.PrimaryKey(), "}:{")+"}", false, table.Column)
 	if err != nil {
 		return nil
 	}
@@ -90,7 +92,7 @@ func primaryTemplate(table *models.Table) *models.Template {
 }
 
 // indexedColumns returns the most of a template's columns that some index starts with, in its order.
-func indexedColumns(table *models.Table, t *models.Template) (order []int) {
+func indexedColumns(table *catalog.Table, t *keys.Template) (order []int) {
 	for _, index := range table.Indexes {
 		var leading []int
 		for _, name := range index.Columns {
@@ -107,7 +109,7 @@ func indexedColumns(table *models.Table, t *models.Template) (order []int) {
 	return order
 }
 
-func indexOrder(table *models.Table, t *models.Template) []int {
+func indexOrder(table *catalog.Table, t *keys.Template) []int {
 	order := indexedColumns(table, t)
 	for i := range t.Columns {
 		if !slices.Contains(order, i) {
@@ -118,7 +120,7 @@ func indexOrder(table *models.Table, t *models.Template) []int {
 }
 
 // query selects the next values of t.
-func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (string, []any) {
+func (w *Walk) query(m *catalog.Model, table *catalog.Table, t *keys.Template) (string, []any) {
 	by := cmp.Or(w.by, t)
 	expressions := keyExpressions(by)
 	var sel selection
@@ -131,11 +133,11 @@ func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (
 	for i, c := range w.Order {
 		expression, kind, place := expressions[c], by.Columns[c].Kind, expressions[c]
 		if len(by.Columns[c].Labels) > 0 { // an ENUM sorts by its number, and compares so only with a number
-			kind, place = models.Integer, "CAST("+expression+" AS UNSIGNED)"
+			kind, place = keys.Integer, "CAST("+expression+" AS UNSIGNED)"
 		}
 		sel.columns, order = append(sel.columns, place), append(order, expression)
 		if w.After != nil {
-			equalArgs = append(equalArgs, argument(kind, models.Value{Text: w.After[i]}))
+			equalArgs = append(equalArgs, argument(kind, keys.Value{Text: w.After[i]}))
 			beyond, sel.args = append(beyond, equal+expression+" > ?"), append(sel.args, equalArgs...)
 			equal += expression + " = ? AND "
 		}
@@ -154,7 +156,7 @@ func (w *Walk) query(m *models.Model, table *models.Table, t *models.Template) (
 }
 
 // Estimate is about how many rows a model's tables have.
-func (s *Primary) Estimate(ctx context.Context, m *models.Model) (int, error) {
+func (s *Primary) Estimate(ctx context.Context, m *catalog.Model) (int, error) {
 	names, err := s.tablesOf(ctx, m)
 	if err != nil {
 		return 0, err
@@ -174,11 +176,11 @@ func (s *Primary) Estimate(ctx context.Context, m *models.Model) (int, error) {
 }
 
 // CountRows counts the rows behind keys.
-func (s *Primary) CountRows(ctx context.Context, m *models.Model, keys Keys) (total int64, err error) {
+func (s *Primary) CountRows(ctx context.Context, m *catalog.Model, parsed Keys) (total int64, err error) {
 	sel := selection{columns: []string{"COUNT(*)"}, unchecked: true}
-	sel.where, sel.args = condition(keys.Values, keys.Template)
+	sel.where, sel.args = condition(parsed.Values, parsed.Template)
 	err = s.selectRows(ctx, m, sel, func(r *result) error {
-		count, _ := argument(models.Integer, r.values[0]).(int64)
+		count, _ := argument(keys.Integer, r.values[0]).(int64)
 		total += count
 		return nil
 	})

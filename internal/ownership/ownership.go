@@ -11,6 +11,8 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Classifier sorts keys by whose they are.
@@ -26,7 +28,7 @@ type Classifier struct {
 
 // Question asks about keys of one model.
 type Question struct {
-	Model *models.Model
+	Model *catalog.Model
 	Keys  []string
 	// Changed says that a change to a row named the keys.
 	Changed bool
@@ -115,22 +117,22 @@ func (c *Classifier) Classify(ctx context.Context, q Question) (Answer, error) {
 
 // Evident reports whether a key that fits a model is its own by its name alone, unless another
 // deployment shares it.
-func Evident(m *models.Model, key string) bool {
-	return m.OwnsAll() || slices.ContainsFunc(m.Keys, func(t *models.Template) bool {
+func Evident(m *catalog.Model, key string) bool {
+	return m.OwnsAll() || slices.ContainsFunc(m.Keys, func(t *keys.Template) bool {
 		return slices.ContainsFunc(t.Readings(key, 1), t.Distinctive)
 	})
 }
 
 // isRetired reports whether a model was rebuilt from a recorded keyspace, and so has no table.
-func isRetired(m *models.Model) bool { return len(m.Triggers) == 0 }
+func isRetired(m *catalog.Model) bool { return len(m.Triggers) == 0 }
 
 // contentsWithoutSideKey are, for each strategy whose values unstale writes, what those look like once
 // their side keys are evicted. An entry has none, and is always known by its first bytes.
-var contentsWithoutSideKey = map[models.Strategy]cache.Content{
-	models.Set: cache.Content(cache.Set), models.SortedSet: cache.Content(cache.SortedSet), models.Generation: cache.Number,
+var contentsWithoutSideKey = map[catalog.Strategy]cache.Content{
+	catalog.Set: cache.Content(cache.Set), catalog.SortedSet: cache.Content(cache.SortedSet), catalog.Generation: cache.Number,
 }
 
 // canHold reports whether a value of the model could look like this.
-func canHold(m *models.Model, content cache.Content) bool {
-	return m.Strategy == models.Invalidate || content == cache.Nothing || content == cache.Written || content == contentsWithoutSideKey[m.Strategy]
+func canHold(m *catalog.Model, content cache.Content) bool {
+	return m.Strategy == catalog.Invalidate || content == cache.Nothing || content == cache.Written || content == contentsWithoutSideKey[m.Strategy]
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 const entry = `{"fence":"0123456789abcdef01234567.","data":1}`
@@ -36,7 +38,7 @@ models:
 	primary, err := mysql.Open(ctx, c.MySQL, c.Limits)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = primary.Close() })
-	catalog := primary.Compile(ctx, c.Models, &problems)
+	configured := primary.Compile(ctx, c.Models, &problems)
 	require.False(t, problems.Fatal(), problems)
 
 	keys := cache.New(redis, time.Second)
@@ -68,23 +70,23 @@ models:
 	}
 	for _, c := range cases {
 		require.NoError(t, redis.Set(ctx, c.key, c.value, 0).Err())
-		require.Equal(t, c.alone, whose(ownership.Question{Model: catalog.Named(c.model), Keys: []string{c.key}}), c.key)
+		require.Equal(t, c.alone, whose(ownership.Question{Model: configured.Named(c.model), Keys: []string{c.key}}), c.key)
 	}
-	name := catalog.Named("name")
+	name := configured.Named("name")
 	require.Equal(t, "owned", whose(ownership.Question{Model: name, Keys: []string{"name:gone"}, Changed: true}))
 	require.Equal(t, "foreign", whose(ownership.Question{Model: name, Keys: []string{"name:a:lock"}, Changed: true}))
 
-	retired, err := catalog.Named("entry").Keyspace().Model("entry")
+	retired, err := catalog.FromKeyspace("entry", configured.Named("entry").Keyspace())
 	require.NoError(t, err)
 	require.Equal(t, "owned", whose(ownership.Question{Model: retired, Keys: []string{"entry:gone"}}))
 	require.Equal(t, "foreign", whose(ownership.Question{Model: retired, Keys: []string{"entry:views"}}))
 
 	testenv.Exec(t, db, "INSERT INTO t VALUES (3, 'a c')")
-	require.Equal(t, "owned", whose(ownership.Question{Model: catalog.Named("slug"), Keys: []string{"slug:a_c"}, RowsSince: time.Now()}))
+	require.Equal(t, "owned", whose(ownership.Question{Model: configured.Named("slug"), Keys: []string{"slug:a_c"}, RowsSince: time.Now()}))
 	testenv.Exec(t, db, "DELETE FROM t WHERE id = 3")
 
 	// One with the same server and tables is this deployment only if it ended before this one began.
-	require.NoError(t, (&ownership.Peers{MySQL: primary, Cache: keys, Catalog: catalog, Deployment: "twin"}).Renew(ctx))
+	require.NoError(t, (&ownership.Peers{MySQL: primary, Cache: keys, Catalog: configured, Deployment: "twin"}).Renew(ctx))
 	for since, shares := range map[time.Duration]bool{time.Hour: false, -time.Hour: true} {
 		sharers, err := (&ownership.Peers{MySQL: primary, Cache: keys, Since: time.Now().Add(since)}).Sharing(ctx, name)
 		require.NoError(t, err)
@@ -93,19 +95,19 @@ models:
 	require.NoError(t, redis.Del(ctx, "unstale:deployments").Err())
 
 	// Another deployment has the same keys, from the tables of another schema. A flush does not hide it.
-	var theirs models.Catalog
-	for _, m := range catalog {
-		theirs = append(theirs, &models.Model{Spec: m.Spec, Keys: m.Keys, MainTable: models.TableName{Schema: "other", Name: "t"}})
+	var theirs catalog.Catalog
+	for _, m := range configured {
+		theirs = append(theirs, &catalog.Model{Spec: m.Spec, Keys: m.Keys, MainTable: models.TableName{Schema: "other", Name: "t"}})
 	}
 	require.NoError(t, (&ownership.Peers{MySQL: primary, Cache: keys, Catalog: theirs, Deployment: "that"}).Renew(ctx))
 	for _, c := range cases {
-		require.Equal(t, c.shared, whose(ownership.Question{Model: catalog.Named(c.model), Keys: []string{c.key}, RowsSince: time.Now()}), c.key)
+		require.Equal(t, c.shared, whose(ownership.Question{Model: configured.Named(c.model), Keys: []string{c.key}, RowsSince: time.Now()}), c.key)
 		require.NoError(t, redis.Del(ctx, "unstale:deployments").Err())
 	}
 }
 
 func TestProposedExceptionsHavePatternsThatSpareTheModelsKeys(t *testing.T) {
-	m, err := models.Keyspace{Templates: []string{"user:{name}"}, Columns: []models.Column{{Name: "name", Kind: models.Text}}}.Model("user")
+	m, err := catalog.FromKeyspace("user", models.Keyspace{Templates: []string{"user:{name}"}, Columns: []keys.Column{{Name: "name", Kind: keys.Text}}})
 	require.NoError(t, err)
 	others := []string{
 		"user:next_id", "user:ann:lock", "user:bob:lock", "user:reset:1f", "user:reset:2e", "user:reset:3d",

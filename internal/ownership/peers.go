@@ -11,6 +11,7 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 type Peers struct {
 	MySQL      *mysql.Primary
 	Cache      *cache.Cache
-	Catalog    models.Catalog
+	Catalog    catalog.Catalog
 	Deployment models.Deployment
 	// Since is when this deployment's state was made.
 	Since time.Time
@@ -52,16 +53,16 @@ type describedModel struct {
 type peer struct {
 	text    string // its description
 	server  string
-	catalog models.Catalog
+	catalog catalog.Catalog
 	ranAt   time.Time
 	// overlaps remembers, for each of this deployment's models, which of the peer's can name its keys.
-	overlaps map[*models.Model]models.Catalog
+	overlaps map[*catalog.Model]catalog.Catalog
 }
 
-func (p *peer) overlapping(m *models.Model) models.Catalog {
+func (p *peer) overlapping(m *catalog.Model) catalog.Catalog {
 	found, known := p.overlaps[m]
 	if !known {
-		found = slices.DeleteFunc(slices.Clone(p.catalog), func(theirs *models.Model) bool { return !m.Overlaps(theirs) })
+		found = slices.DeleteFunc(slices.Clone(p.catalog), func(theirs *catalog.Model) bool { return !m.Overlaps(theirs) })
 		if !isRetired(m) { // which is made anew for each page of its sweep
 			p.overlaps[m] = found
 		}
@@ -100,21 +101,21 @@ func (p *Peers) read(ctx context.Context) (removable []string, err error) {
 		case last != nil && last.text == text:
 			last.ranAt = ranAt
 		case last == nil || ranAt.After(last.ranAt):
-			p.known[d.Deployment] = &peer{text, d.Server, d.catalog(), ranAt, map[*models.Model]models.Catalog{}}
+			p.known[d.Deployment] = &peer{text, d.Server, d.catalog(), ranAt, map[*catalog.Model]catalog.Catalog{}}
 		}
 	}
 	maps.DeleteFunc(p.known, func(_ models.Deployment, other *peer) bool { return time.Since(other.ranAt) > peerLife })
 	return removable, nil
 }
 
-func (d description) catalog() (catalog models.Catalog) {
+func (d description) catalog() (configured catalog.Catalog) {
 	for _, described := range d.Models {
-		if m, err := described.Keyspace.Model(""); err == nil {
+		if m, err := catalog.FromKeyspace("", described.Keyspace); err == nil {
 			m.MainTable = described.Table
-			catalog = append(catalog, m)
+			configured = append(configured, m)
 		}
 	}
-	return catalog
+	return configured
 }
 
 // Renew tells the others that this deployment runs, and which keyspaces it has.
@@ -134,7 +135,7 @@ func (p *Peers) Renew(ctx context.Context) error {
 // Sharing returns the models of other deployments that can name keys of m, from other rows. One that
 // followed the same table of the same server, and ended before this one began, is this deployment
 // from before its state was lost.
-func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Catalog, err error) {
+func (p *Peers) Sharing(ctx context.Context, m *catalog.Model) (sharers catalog.Catalog, err error) {
 	if _, err := p.read(ctx); err != nil {
 		return nil, err
 	}
@@ -154,7 +155,7 @@ func (p *Peers) Sharing(ctx context.Context, m *models.Model) (sharers models.Ca
 // MayBeStale takes models that are new to the state, and returns those whose keys were maintained by
 // a deployment that is gone. It waits a few seconds if it must see whether another
 // deployment runs: the second of two with the same config has nothing to sweep.
-func (p *Peers) MayBeStale(ctx context.Context, added models.Catalog) (stale models.Catalog, err error) {
+func (p *Peers) MayBeStale(ctx context.Context, added catalog.Catalog) (stale catalog.Catalog, err error) {
 	if len(added) == 0 {
 		return nil, nil
 	}
@@ -177,7 +178,7 @@ func (p *Peers) MayBeStale(ctx context.Context, added models.Catalog) (stale mod
 	case <-time.After(3 * RenewInterval):
 	}
 	after, err := p.lastRuns(ctx, stale)
-	return slices.DeleteFunc(stale, func(m *models.Model) bool {
+	return slices.DeleteFunc(stale, func(m *catalog.Model) bool {
 		for id, ranAt := range before[m] {
 			if after[m][id].Equal(ranAt) {
 				return false
@@ -188,14 +189,14 @@ func (p *Peers) MayBeStale(ctx context.Context, added models.Catalog) (stale mod
 }
 
 // lastRuns tells, for each model whose keys other deployments can name, when each of those last ran.
-func (p *Peers) lastRuns(ctx context.Context, catalog models.Catalog) (map[*models.Model]map[models.Deployment]time.Time, error) {
+func (p *Peers) lastRuns(ctx context.Context, configured catalog.Catalog) (map[*catalog.Model]map[models.Deployment]time.Time, error) {
 	if _, err := p.read(ctx); err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	runs := map[*models.Model]map[models.Deployment]time.Time{}
-	for _, m := range catalog {
+	runs := map[*catalog.Model]map[models.Deployment]time.Time{}
+	for _, m := range configured {
 		for id, other := range p.known {
 			if len(other.overlapping(m)) == 0 {
 				continue

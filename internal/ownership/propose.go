@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Proposal is an entry for a model's except, and how many keys it covers.
@@ -20,7 +21,7 @@ const longName = 24
 
 // ProposeExceptions returns entries that cover the keys in others and none in owned, those that cover
 // most first. Keys with more parts than the model's get a pattern, as "user:reset:{*}" under "user:{name}".
-func ProposeExceptions(m *models.Model, others, owned []string) []Proposal {
+func ProposeExceptions(m *catalog.Model, others, owned []string) []Proposal {
 	covers := map[string]int{}
 	for _, key := range others {
 		for _, pattern := range patternsOf(m, key) {
@@ -40,7 +41,7 @@ func ProposeExceptions(m *models.Model, others, owned []string) []Proposal {
 		case len(patterns) > 0 && covers[patterns[0]] > 1, len(patterns) > 0 && covers[patterns[0]] == 1 && len(key) > longName:
 			counts[patterns[0]]++
 		default:
-			counts[models.ExceptionOf(key)]++
+			counts[catalog.ExceptionOf(key)]++
 		}
 	}
 	var proposals []Proposal
@@ -52,7 +53,7 @@ func ProposeExceptions(m *models.Model, others, owned []string) []Proposal {
 }
 
 // patternsOf lists the patterns that keep a key's first or last parts, and have more parts than its template.
-func patternsOf(m *models.Model, key string) (patterns []string) {
+func patternsOf(m *catalog.Model, key string) (patterns []string) {
 	t, _, fits := m.Template(key)
 	if !fits {
 		return nil
@@ -61,8 +62,8 @@ func patternsOf(m *models.Model, key string) (patterns []string) {
 	for i := len(t.Prefix()); i < len(key); i++ {
 		if key[i:i+1] == separator && !strings.Contains(key, "*") {
 			patterns = append(patterns,
-				models.ExceptionOf(key[:i+1])+models.Wildcard,
-				models.ExceptionOf(t.Prefix())+models.Wildcard+models.ExceptionOf(key[i:]))
+				catalog.ExceptionOf(key[:i+1])+keys.Wildcard,
+				catalog.ExceptionOf(t.Prefix())+keys.Wildcard+catalog.ExceptionOf(key[i:]))
 		}
 	}
 	return slices.DeleteFunc(patterns, func(p string) bool { return strings.Count(p, separator) <= strings.Count(t.Source, separator) })

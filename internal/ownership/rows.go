@@ -9,7 +9,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // maxSearches bounds the readings of one key that MySQL is asked about.
@@ -17,9 +18,9 @@ const maxSearches = 64
 
 // namedByRows returns those of keys that a row names. Where MySQL cannot search for that row, as
 // behind the filter replace or in a scan with no index, it reads the names of all rows.
-func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string) (map[string]bool, error) {
+func (c *Classifier) namedByRows(ctx context.Context, q Question, candidates []string) (map[string]bool, error) {
 	m, named := q.Model, map[string]bool{}
-	if isRetired(m) || len(keys) == 0 {
+	if isRetired(m) || len(candidates) == 0 {
 		return named, nil
 	}
 	for _, t := range m.Keys {
@@ -30,10 +31,10 @@ func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string)
 				return nil, err
 			}
 		}
-		readings := map[string][]models.Reading{}
-		var searches []models.Reading
+		readings := map[string][]keys.Reading{}
+		var searches []keys.Reading
 		var unsearchable []string
-		for _, key := range keys {
+		for _, key := range candidates {
 			switch all := t.Readings(key, maxSearches+1); {
 			case len(all) == 0 || named[key]:
 			case searchable && len(all) <= maxSearches:
@@ -47,7 +48,7 @@ func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string)
 			return nil, err
 		}
 		for key, all := range readings {
-			named[key] = slices.ContainsFunc(all, func(r models.Reading) bool { return names[r.Name] })
+			named[key] = slices.ContainsFunc(all, func(r keys.Reading) bool { return names[r.Name] })
 		}
 		if len(unsearchable) == 0 {
 			continue
@@ -57,7 +58,7 @@ func (c *Classifier) namedByRows(ctx context.Context, q Question, keys []string)
 			return nil, err
 		}
 		for _, key := range unsearchable {
-			named[key] = slices.ContainsFunc(t.Readings(key, models.MaxKeySize), func(r models.Reading) bool { return index.has(r.Name) })
+			named[key] = slices.ContainsFunc(t.Readings(key, keys.MaxKeySize), func(r keys.Reading) bool { return index.has(r.Name) })
 		}
 	}
 	return named, nil
@@ -78,7 +79,7 @@ func (x *nameIndex) has(name string) bool {
 // nameIndexes keeps each index for a while, so that a job reads a table once and not for each page.
 type nameIndexes struct {
 	mu         sync.Mutex
-	byTemplate map[*models.Template]*indexSlot
+	byTemplate map[*keys.Template]*indexSlot
 }
 
 type indexSlot struct {
@@ -90,7 +91,7 @@ type indexSlot struct {
 // indexLife is how long an index is kept after its last use.
 const indexLife = time.Minute
 
-func (xs *nameIndexes) slot(t *models.Template) *indexSlot {
+func (xs *nameIndexes) slot(t *keys.Template) *indexSlot {
 	xs.mu.Lock()
 	defer xs.mu.Unlock()
 	if slot := xs.byTemplate[t]; slot != nil {
@@ -98,7 +99,7 @@ func (xs *nameIndexes) slot(t *models.Template) *indexSlot {
 		return slot
 	}
 	if xs.byTemplate == nil {
-		xs.byTemplate = map[*models.Template]*indexSlot{}
+		xs.byTemplate = map[*keys.Template]*indexSlot{}
 	}
 	xs.byTemplate[t] = &indexSlot{turn: semaphore.NewWeighted(1), expiry: time.AfterFunc(indexLife, func() {
 		xs.mu.Lock()
@@ -109,7 +110,7 @@ func (xs *nameIndexes) slot(t *models.Template) *indexSlot {
 }
 
 // index returns the names of a template's rows, as read after a time.
-func (c *Classifier) index(ctx context.Context, m *models.Model, t *models.Template, since time.Time) (*nameIndex, error) {
+func (c *Classifier) index(ctx context.Context, m *catalog.Model, t *keys.Template, since time.Time) (*nameIndex, error) {
 	slot := c.indexes.slot(t)
 	if err := slot.turn.Acquire(ctx, 1); err != nil {
 		return nil, err

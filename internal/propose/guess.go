@@ -4,7 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // stateWords mark keys that hold what MySQL does not, which a delete would lose.
@@ -13,7 +14,7 @@ var stateWords = phrases("lock mutex session token cart counter count views queu
 var quoteBraces = strings.NewReplacer("{", "{{", "}", "}}")
 
 // guess finds the table behind a pattern, and writes its template.
-func (p *pattern) guess(tables []*models.Table) (table *models.Table, template string, ok bool) {
+func (p *pattern) guess(tables []*catalog.Table) (table *catalog.Table, template string, ok bool) {
 	if len(p.values) == 0 || slices.ContainsFunc(phrases(strings.Join(p.literals, " ")), func(s string) bool { return slices.Contains(stateWords, s) }) {
 		return nil, "", false
 	}
@@ -24,7 +25,7 @@ func (p *pattern) guess(tables []*models.Table) (table *models.Table, template s
 	template = quoteBraces.Replace(p.literals[0]) + column
 	for i := 1; i < len(p.values); i++ {
 		if column = placeholder(table, p.values[i], phrases(p.literals[i])); column == "" { // a page's number, say
-			return table, template + quoteBraces.Replace(p.literals[i]) + models.Wildcard, true
+			return table, template + quoteBraces.Replace(p.literals[i]) + keys.Wildcard, true
 		}
 		template += quoteBraces.Replace(p.literals[i]) + column
 	}
@@ -32,7 +33,7 @@ func (p *pattern) guess(tables []*models.Table) (table *models.Table, template s
 }
 
 // owner finds the table and the placeholder that the first value comes from.
-func (p *pattern) owner(tables []*models.Table) (*models.Table, string) {
+func (p *pattern) owner(tables []*catalog.Table) (*catalog.Table, string) {
 	before, kind := phrases(p.literals[0]), p.values[0]
 	// user:7:orders lists the orders with that user_id, and so does orders:user:7.
 	for _, phrase := range slices.Concat(phrases(p.literals[1]), before) {
@@ -53,12 +54,12 @@ func (p *pattern) owner(tables []*models.Table) (*models.Table, string) {
 	return nil, ""
 }
 
-func named(tables []*models.Table, phrase string) []*models.Table {
-	return slices.DeleteFunc(slices.Clone(tables), func(t *models.Table) bool { return stem(t.Name) != phrase })
+func named(tables []*catalog.Table, phrase string) []*catalog.Table {
+	return slices.DeleteFunc(slices.Clone(tables), func(t *catalog.Table) bool { return stem(t.Name) != phrase })
 }
 
 // identifiers are the stems of the columns that could name one row, the primary key first.
-func identifiers(table *models.Table, kind valueKind) (stems []string) {
+func identifiers(table *catalog.Table, kind valueKind) (stems []string) {
 	if kind == email {
 		return []string{"email", stem("email_address")}
 	}
@@ -71,14 +72,14 @@ func identifiers(table *models.Table, kind valueKind) (stems []string) {
 }
 
 // placeholder writes that of the first column which a phrase names, and which can hold the value.
-func placeholder(table *models.Table, kind valueKind, phrases []string) string {
+func placeholder(table *catalog.Table, kind valueKind, phrases []string) string {
 	for _, phrase := range phrases {
 		for _, c := range table.Columns {
 			switch name := stem(c.Name); {
 			case name != phrase && stem(strings.TrimSuffix(name, "id")) != phrase:
-			case kind == uuid && c.Kind == models.Binary:
+			case kind == uuid && c.Kind == keys.Binary:
 				return "{" + c.Name + "|uuid}"
-			case kind == number && c.Kind == models.Integer, kind != number && c.Kind == models.Text:
+			case kind == number && c.Kind == keys.Integer, kind != number && c.Kind == keys.Text:
 				return "{" + c.Name + "}"
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 const (
@@ -27,7 +28,7 @@ type Draft struct {
 
 // Model is a spec that has passed the checks of serve, and the sampled keys that it matches.
 type Model struct {
-	*models.Model
+	*catalog.Model
 	Matches int
 }
 
@@ -63,7 +64,7 @@ func Models(ctx context.Context, primary *mysql.Primary, keys []string) (*Draft,
 	return d, nil
 }
 
-func readTables(ctx context.Context, primary *mysql.Primary) (tables []*models.Table, err error) {
+func readTables(ctx context.Context, primary *mysql.Primary) (tables []*catalog.Table, err error) {
 	names, err := primary.Tables(ctx, models.TableName{Schema: primary.Endpoint.Database, Name: "*"})
 	if err != nil {
 		return nil, err
@@ -81,10 +82,10 @@ func readTables(ctx context.Context, primary *mysql.Primary) (tables []*models.T
 }
 
 // compile returns nil if serve would refuse the model beside those so far.
-func (d *Draft) compile(ctx context.Context, primary *mysql.Primary, table *models.Table, template string) *models.Model {
-	var catalog models.Catalog
+func (d *Draft) compile(ctx context.Context, primary *mysql.Primary, table *catalog.Table, template string) *catalog.Model {
+	var configured catalog.Catalog
 	for _, m := range d.Models {
-		catalog = append(catalog, m.Model)
+		configured = append(configured, m.Model)
 	}
 	var words []string
 	for _, literal := range strings.FieldsFunc(template, func(r rune) bool { return r == ':' || r == '/' }) {
@@ -93,13 +94,13 @@ func (d *Draft) compile(ctx context.Context, primary *mysql.Primary, table *mode
 		}
 	}
 	base := fmt.Sprintf("%.48s", strings.ToLower(cmp.Or(strings.Join(words, "-"), stem(table.Name), "model")))
-	spec := models.Spec{Name: base, Table: table.Name, Key: []string{template}, Strategy: models.Invalidate}
-	for i := 2; catalog.Named(spec.Name) != nil; i++ {
+	spec := catalog.Spec{Name: base, Table: table.Name, Key: []string{template}, Strategy: catalog.Invalidate}
+	for i := 2; configured.Named(spec.Name) != nil; i++ {
 		spec.Name = base + "-" + strconv.Itoa(i)
 	}
 	var problems models.Problems
-	compiled := primary.Compile(ctx, []models.Spec{spec}, &problems)
-	append(catalog, compiled...).SeparateKeyspaces(&problems)
+	compiled := primary.Compile(ctx, []catalog.Spec{spec}, &problems)
+	append(configured, compiled...).SeparateKeyspaces(&problems)
 	if problems.Fatal() {
 		return nil
 	}

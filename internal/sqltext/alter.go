@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // ColumnChange is a clause of ALTER TABLE that adds a column, or defines one anew.
@@ -17,10 +19,10 @@ type ColumnChange struct {
 	Impact Impact
 }
 
-func (c ColumnChange) stales(m *models.Model, table models.TableName) bool {
-	namesKeys := func(trigger *models.Trigger) bool {
-		return slices.ContainsFunc(trigger.Keys, func(t *models.Template) bool {
-			return slices.ContainsFunc(t.Columns, func(column models.Column) bool { return strings.EqualFold(column.Name, c.Name) })
+func (c ColumnChange) stales(m *catalog.Model, table models.TableName) bool {
+	namesKeys := func(trigger *catalog.Trigger) bool {
+		return slices.ContainsFunc(trigger.Keys, func(t *keys.Template) bool {
+			return slices.ContainsFunc(t.Columns, func(column keys.Column) bool { return strings.EqualFold(column.Name, c.Name) })
 		})
 	}
 	switch {

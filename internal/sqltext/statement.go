@@ -7,6 +7,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Effect is what a statement that was logged as text may have done to cached values.
@@ -46,7 +47,7 @@ func (e Effect) Rewrites(table models.TableName) bool {
 }
 
 // Stales reports whether DDL may have made keys of a model stale, through one of its tables.
-func (e Effect) Stales(m *models.Model, table models.TableName) bool {
+func (e Effect) Stales(m *catalog.Model, table models.TableName) bool {
 	return e.Rewrites(table) || table.Matches(e.Altered) && slices.ContainsFunc(e.Columns, func(c ColumnChange) bool { return c.stales(m, table) })
 }
 

@@ -10,6 +10,7 @@ import (
 	"gorm.io/gorm/clause"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // RequestSweeps records a cause for each sweep.
@@ -45,7 +46,7 @@ func (s *Store) FinishSweep(ctx context.Context, sweep models.Sweep) error {
 // RecordModels records the models that run from now on, and owes a sweep to each that has changed and
 // to the keys that unstale filled and no model names any more. A model that is new to the store is
 // swept only if it is among stale, or has a template that an earlier model had.
-func (s *Store) RecordModels(ctx context.Context, catalog, stale models.Catalog) error {
+func (s *Store) RecordModels(ctx context.Context, configured, stale catalog.Catalog) error {
 	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
 		var old []models.Shape
 		if err := tx.Find(&old).Error; err != nil {
@@ -53,7 +54,7 @@ func (s *Store) RecordModels(ctx context.Context, catalog, stale models.Catalog)
 		}
 		var sweeps []models.Sweep
 		var shapes []models.Shape
-		for _, m := range catalog {
+		for _, m := range configured {
 			shapes = append(shapes, models.Shape{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
 			switch before := slices.IndexFunc(old, func(o models.Shape) bool { return o.Model == m.Name }); {
 			case before >= 0 && old[before].Fingerprint != m.Fingerprint():
@@ -65,14 +66,14 @@ func (s *Store) RecordModels(ctx context.Context, catalog, stale models.Catalog)
 			}
 		}
 		for _, o := range old {
-			if m := catalog.Named(o.Model); m == nil || m.Fingerprint() != o.Fingerprint {
+			if m := configured.Named(o.Model); m == nil || m.Fingerprint() != o.Fingerprint {
 				retired := models.RetiredKeyspace{Model: o.Model, Fingerprint: o.Fingerprint, Keyspace: o.Keyspace, RetiredAt: now()}
 				if err := tx.Clauses(clause.OnConflict{UpdateAll: true}).Create(&retired).Error; err != nil {
 					return err
 				}
 			}
 			o.Keyspace.Templates = slices.DeleteFunc(o.Keyspace.Templates, func(t string) bool {
-				return slices.ContainsFunc(catalog, func(m *models.Model) bool { return slices.Contains(m.Key, t) })
+				return slices.ContainsFunc(configured, func(m *catalog.Model) bool { return slices.Contains(m.Key, t) })
 			})
 			if o.Keyspace.Filled && len(o.Keyspace.Templates) > 0 {
 				sweeps = append(sweeps, models.Sweep{Name: o.Model + "+" + o.Fingerprint, Model: o.Model, Retired: &o.Keyspace, Reason: "no model names these keys any more"})
@@ -81,7 +82,7 @@ func (s *Store) RecordModels(ctx context.Context, catalog, stale models.Catalog)
 		if err := tx.Where("1 = 1").Delete(&models.Shape{}).Error; err != nil {
 			return err
 		}
-		if err := tx.Where("model NOT IN ?", catalog.Names()).Delete(&models.DoubtPage{}).Error; err != nil {
+		if err := tx.Where("model NOT IN ?", configured.Names()).Delete(&models.DoubtPage{}).Error; err != nil {
 			return err
 		}
 		if err := tx.CreateInBatches(shapes, 100).Error; err != nil {
@@ -92,8 +93,8 @@ func (s *Store) RecordModels(ctx context.Context, catalog, stale models.Catalog)
 }
 
 // stillExcepts reports whether a model leaves out all the keys of an exception that it had.
-func stillExcepts(m *models.Model, source string) bool {
-	t, err := models.NewException(source)
+func stillExcepts(m *catalog.Model, source string) bool {
+	t, err := catalog.NewException(source)
 	if err != nil {
 		return false
 	}

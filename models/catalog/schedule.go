@@ -1,4 +1,4 @@
-package models
+package catalog
 
 import (
 	"cmp"
@@ -7,11 +7,13 @@ import (
 	"time"
 
 	"github.com/robfig/cron"
+
+	"github.com/unstale/unstale/models"
 )
 
 // Schedule is an interval such as "6h", or a cron expression in UTC such as "30 3 * * *".
 type Schedule struct {
-	Every Duration
+	Every models.Duration
 	Cron  string
 }
 

@@ -1,25 +1,28 @@
-package models
+package catalog
 
 import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // ChangeEvent is one changed row, from any source. Its images hold the values of
 // Projection.Columns: an insert has no Before, and a delete no After.
 type ChangeEvent struct {
-	Before, After []Value
+	Before, After []keys.Value
 }
 
 // Projection turns the changes of one table into dirty keys. It is not safe for concurrent use.
 type Projection struct {
-	Table TableName
+	Table models.TableName
 	// Columns are all that a source of changes needs to read.
 	Columns []string
 
 	routes []route
-	row    []Value
+	row    []keys.Value
 	buffer []byte
 }
 
@@ -35,13 +38,13 @@ type route struct {
 }
 
 type boundTemplate struct {
-	*Template
-	scope  Scope
+	*keys.Template
+	scope  models.Scope
 	places []int
 }
 
 // Project returns the projection of a table, or nil if no model depends on it.
-func (c Catalog) Project(table TableName, cascades []Cascade) *Projection {
+func (c Catalog) Project(table models.TableName, cascades []Cascade) *Projection {
 	p := &Projection{Table: table}
 	for _, m := range c {
 		for i, trigger := range m.Triggers {
@@ -67,10 +70,10 @@ func (p *Projection) newRoute(m *Model, index int, rename func(string) string) r
 	trigger := m.Triggers[index]
 	r := route{model: m, tenant: p.place(rename(trigger.Tenant))}
 	var naming []int
-	bind := func(t *Template) boundTemplate {
-		b := boundTemplate{Template: t, scope: Scope{Model: m.Name, Kind: t.Reach()}}
+	bind := func(t *keys.Template) boundTemplate {
+		b := boundTemplate{Template: t, scope: models.Scope{Model: m.Name, Kind: KindOf(t)}}
 		if trigger.Lookup != "" {
-			b.scope.Kind, b.scope.Trigger = Lookups, index
+			b.scope.Kind, b.scope.Trigger = models.Lookups, index
 		}
 		for _, c := range t.Columns {
 			b.places = append(b.places, p.place(rename(c.Name)))
@@ -98,7 +101,7 @@ func (p *Projection) newRoute(m *Model, index int, rename func(string) string) r
 // finds them missing, and sweeps.
 func (p *Projection) follow(m *Model, index int, first Cascade, all []Cascade) {
 	type path struct {
-		table   TableName
+		table   models.TableName
 		renames map[string]string // the table's columns whose values are those of this table's
 	}
 	step := func(from path, c Cascade) path {
@@ -135,6 +138,14 @@ func (p *Projection) follow(m *Model, index int, first Cascade, all []Cascade) {
 	}
 }
 
+// KindOf says whether a template renders keys or patterns.
+func KindOf(t *keys.Template) models.TargetKind {
+	if t.IsPattern() {
+		return models.Patterns
+	}
+	return models.Keys
+}
+
 func (p *Projection) place(column string) int {
 	if column == "" {
 		return -1
@@ -148,12 +159,12 @@ func (p *Projection) place(column string) int {
 
 // Policy decides how the changes of a model, table and tenant are treated; false drops them.
 // The tenant is nil where it is not known.
-type Policy func(model string, table TableName, tenant []byte) (Override, bool)
+type Policy func(model string, table models.TableName, tenant []byte) (models.Override, bool)
 
 // Append appends the keys that a change dirties. It keeps no reference to the change.
-func (p *Projection) Append(dirtied []DirtyKey, change ChangeEvent, policy Policy) []DirtyKey {
-	images := [][]Value{change.Before, change.After}
-	if change.Before != nil && slices.EqualFunc(change.Before, change.After, Value.Equal) {
+func (p *Projection) Append(dirtied []models.DirtyKey, change ChangeEvent, policy Policy) []models.DirtyKey {
+	images := [][]keys.Value{change.Before, change.After}
+	if change.Before != nil && slices.EqualFunc(change.Before, change.After, keys.Value.Equal) {
 		images = images[:1]
 	}
 	for i := range p.routes {
@@ -183,26 +194,26 @@ func (r *route) concerns(change ChangeEvent) bool {
 }
 
 // appendImage appends the hits of one row image, unless they repeat those from hits[first] on.
-func (p *Projection) appendImage(dirtied []DirtyKey, first int, r *route, image []Value, override Override) []DirtyKey {
+func (p *Projection) appendImage(dirtied []models.DirtyKey, first int, r *route, image []keys.Value, override models.Override) []models.DirtyKey {
 	member := ""
-	if r.member != nil && p.render(r.member, image) == Present {
+	if r.member != nil && p.render(r.member, image) == keys.Present {
 		member = string(p.buffer)
 	}
 	for i := range r.keys {
-		dirtyKey := DirtyKey{Scope: r.keys[i].scope, Member: member}
+		dirtyKey := models.DirtyKey{Scope: r.keys[i].scope, Member: member}
 		dirtyKey.Scope.Override = override
 		switch presence := p.render(&r.keys[i], image); {
-		case presence == Null:
+		case presence == keys.Null:
 			continue
-		case presence == Missing && r.cascade != nil:
-			dirtyKey = dirtyKey.wholeModel("a foreign key's action followed a change to " + p.Table.String())
-		case presence == Missing:
-			dirtyKey = dirtyKey.wholeModel("a change to " + p.Table.String() + " lacked a column that names the key")
-		case len(p.buffer) > MaxKeySize:
-			dirtyKey = dirtyKey.wholeModel("a change to " + p.Table.String() + " named a key that is too long")
-		case len(r.model.Exceptions) > 0 && dirtyKey.Scope.Kind == Keys && r.model.Excepts(string(p.buffer)):
+		case presence == keys.Missing && r.cascade != nil:
+			dirtyKey = wholeModel(dirtyKey.Scope, "a foreign key's action followed a change to "+p.Table.String())
+		case presence == keys.Missing:
+			dirtyKey = wholeModel(dirtyKey.Scope, "a change to "+p.Table.String()+" lacked a column that names the key")
+		case len(p.buffer) > keys.MaxKeySize:
+			dirtyKey = wholeModel(dirtyKey.Scope, "a change to "+p.Table.String()+" named a key that is too long")
+		case len(r.model.Exceptions) > 0 && dirtyKey.Scope.Kind == models.Keys && r.model.Excepts(string(p.buffer)):
 			continue
-		case slices.ContainsFunc(dirtied[first:], func(h DirtyKey) bool {
+		case slices.ContainsFunc(dirtied[first:], func(h models.DirtyKey) bool {
 			return h.Key == string(p.buffer) && h.Member == member && h.Scope == dirtyKey.Scope
 		}):
 			continue
@@ -214,49 +225,50 @@ func (p *Projection) appendImage(dirtied []DirtyKey, first int, r *route, image 
 	return dirtied
 }
 
-func (h DirtyKey) wholeModel(reason string) DirtyKey {
-	return DirtyKey{Scope: Scope{Model: h.Scope.Model, Kind: Whole, Override: h.Scope.Override}, Key: reason}
+// wholeModel says that any key of the scope's model may be stale.
+func wholeModel(scope models.Scope, reason string) models.DirtyKey {
+	return models.DirtyKey{Scope: models.Scope{Model: scope.Model, Kind: models.Whole, Override: scope.Override}, Key: reason}
 }
 
 // render writes the template's text to p.buffer, or says what its first absent value lacks.
-func (p *Projection) render(t *boundTemplate, image []Value) Presence {
+func (p *Projection) render(t *boundTemplate, image []keys.Value) keys.Presence {
 	p.row = p.row[:0]
 	for _, place := range t.places {
 		v := valueAt(image, place)
-		if v.Presence != Present {
+		if v.Presence != keys.Present {
 			return v.Presence
 		}
 		p.row = append(p.row, v)
 	}
 	p.buffer, _ = t.Append(p.buffer[:0], p.row)
-	return Present
+	return keys.Present
 }
 
-func valueAt(image []Value, place int) Value {
+func valueAt(image []keys.Value, place int) keys.Value {
 	if place < 0 {
-		return Value{}
+		return keys.Value{}
 	}
 	return image[place]
 }
 
 // AppendSweeps appends a hit for the whole of each model that depends on the table.
-func (p *Projection) AppendSweeps(dirtied []DirtyKey, reason string, policy Policy) []DirtyKey {
+func (p *Projection) AppendSweeps(dirtied []models.DirtyKey, reason string, policy Policy) []models.DirtyKey {
 	for _, r := range p.routes {
 		if override, wanted := policy(r.model.Name, p.Table, nil); wanted {
-			dirtied = append(dirtied, DirtyKey{Scope: Scope{Model: r.model.Name, Override: override}}.wholeModel(reason))
+			dirtied = append(dirtied, wholeModel(models.Scope{Model: r.model.Name, Override: override}, reason))
 		}
 	}
 	return dirtied
 }
 
 // SweepAll returns a hit for the whole of each model.
-func (c Catalog) SweepAll(reason string, policy Policy) []DirtyKey {
-	return c.Sweeps(func(*Model, TableName) bool { return true }, reason, policy)
+func (c Catalog) SweepAll(reason string, policy Policy) []models.DirtyKey {
+	return c.Sweeps(func(*Model, models.TableName) bool { return true }, reason, policy)
 }
 
 // Sweeps returns a hit for the whole of each model that is affected through one of its tables or views.
-func (c Catalog) Sweeps(affected func(*Model, TableName) bool, reason string, policy Policy) []DirtyKey {
-	var dirtied []DirtyKey
+func (c Catalog) Sweeps(affected func(*Model, models.TableName) bool, reason string, policy Policy) []models.DirtyKey {
+	var dirtied []models.DirtyKey
 	for _, m := range c {
 		tables := slices.Clone(m.Views)
 		for _, trigger := range m.Triggers {
@@ -264,7 +276,7 @@ func (c Catalog) Sweeps(affected func(*Model, TableName) bool, reason string, po
 		}
 		for _, table := range tables {
 			if override, wanted := policy(m.Name, table, nil); wanted && affected(m, table) {
-				dirtied = append(dirtied, DirtyKey{Scope: Scope{Model: m.Name, Override: override}}.wholeModel(reason))
+				dirtied = append(dirtied, wholeModel(models.Scope{Model: m.Name, Override: override}, reason))
 				break
 			}
 		}

@@ -1,10 +1,12 @@
-package models
+package catalog
 
 import (
 	"cmp"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/unstale/unstale/models"
 )
 
 // Strategy names what a model keeps at its keys.
@@ -38,10 +40,10 @@ type Spec struct {
 	Member        string            `yaml:"member"`
 	Score         string            `yaml:"score"`
 	Fill          string            `yaml:"fill" oneof:"always cached"`
-	TTL           Duration          `yaml:"ttl"`
-	TombstoneTTL  Duration          `yaml:"tombstone_ttl"`
-	SecondDelete  Duration          `yaml:"second_delete"`
-	MinInterval   Duration          `yaml:"min_interval"`
+	TTL           models.Duration   `yaml:"ttl"`
+	TombstoneTTL  models.Duration   `yaml:"tombstone_ttl"`
+	SecondDelete  models.Duration   `yaml:"second_delete"`
+	MinInterval   models.Duration   `yaml:"min_interval"`
 	TenantColumn  string            `yaml:"tenant_column"`
 	RateLimit     int               `yaml:"rate_limit"`
 	Compare       map[string]string `yaml:"compare"`
@@ -89,7 +91,7 @@ func (s *Spec) OwnsAll() bool { return s.Owns == "all" }
 func (s *Spec) Path(field string) string { return "models." + s.Name + "." + field }
 
 // Complete checks which fields were given against the strategy, and sets the defaults.
-func (s *Spec) Complete(given []string, problems *Problems) {
+func (s *Spec) Complete(given []string, problems *models.Problems) {
 	t, known := strategies[s.Strategy]
 	for _, field := range append([]string{"table", "key", "strategy"}, t.required...) {
 		if !slices.Contains(given, field) {
@@ -102,15 +104,15 @@ func (s *Spec) Complete(given []string, problems *Problems) {
 			problems.Add(s.Path(field), "does not apply to %s; remove it, or use one of %v", s.Strategy, takers)
 		}
 	}
-	for field, ttl := range map[string]Duration{"ttl": s.TTL, "tombstone_ttl": s.TombstoneTTL} {
+	for field, ttl := range map[string]models.Duration{"ttl": s.TTL, "tombstone_ttl": s.TombstoneTTL} {
 		if slices.Contains(given, field) && ttl.Std() < time.Second {
 			problems.Add(s.Path(field), "must be at least 1s")
 		}
 	}
 	if s.Fills() {
-		s.TTL = cmp.Or(s.TTL, Duration(30*time.Minute))
+		s.TTL = cmp.Or(s.TTL, models.Duration(30*time.Minute))
 	} else if !slices.Contains(given, "second_delete") {
-		s.SecondDelete = Duration(time.Second)
+		s.SecondDelete = models.Duration(time.Second)
 	}
 }
 

@@ -1,4 +1,6 @@
-package models
+// Package catalog holds the models of a config: their specs, what each strategy can do, and the
+// projections that turn a changed row into dirty keys.
+package catalog
 
 import (
 	"crypto/sha256"
@@ -6,25 +8,28 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/keys"
 )
 
 // Model is a Spec that has been checked against the schema.
 type Model struct {
 	Spec
-	MainTable TableName
-	Keys      []*Template
+	MainTable models.TableName
+	Keys      []*keys.Template
 	// Exceptions are keys that fit a template and are not the model's: those of its except field,
 	// and other models' constant keys.
-	Exceptions []*Template
+	Exceptions []*keys.Template
 	// MemberTemplate names a row within a collection; other models have none.
-	MemberTemplate *Template
+	MemberTemplate *keys.Template
 	// Triggers are the model's own table, and then its watches.
 	Triggers []*Trigger
 	// Views are those that the model's SQL reads.
-	Views []TableName
+	Views []models.TableName
 	// WouldRead reports whether the SQL that loads the model would read a column, were a table to
 	// gain it. It is nil unless unstale fills the keys.
-	WouldRead func(table TableName, column string) bool
+	WouldRead func(table models.TableName, column string) bool
 	// Purgers are the purge entries, in their order.
 	Purgers []*Purger
 
@@ -34,13 +39,13 @@ type Model struct {
 
 // Trigger is one way in which a table's changes dirty a model.
 type Trigger struct {
-	Table TableName
+	Table models.TableName
 	// Changed limits updates to those that change one of these columns, or one that names a key.
 	Changed []string
 	// Keys render a changed row as the model's keys or, if there is a Lookup, as its arguments.
-	Keys   []*Template
+	Keys   []*keys.Template
 	Lookup string
-	Member *Template
+	Member *keys.Template
 	Tenant string
 }
 
@@ -91,4 +96,15 @@ func (c Catalog) Fingerprints() []string {
 		fingerprints[i] = m.Fingerprint()
 	}
 	return fingerprints
+}
+
+// Batch lists dirty keys, each scope under its model's fingerprint.
+func (c Catalog) Batch(dirty models.Dirty, origin models.Origin) models.Batch {
+	b := dirty.Batch(origin)
+	for i := range b.Work {
+		if m := c.Named(b.Work[i].Model); m != nil {
+			b.Work[i].Fingerprint = m.Fingerprint()
+		}
+	}
+	return b
 }

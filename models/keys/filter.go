@@ -1,4 +1,4 @@
-package models
+package keys
 
 import (
 	"bytes"
@@ -63,7 +63,7 @@ func parseFilter(text string) (filter, error) {
 		for _, f := range filters {
 			names = append(names, f.name)
 		}
-		return filter{}, errors.New(Unknown("filter", name, names))
+		return filter{}, fmt.Errorf("unknown filter %.100q; the filters are %s", name, strings.Join(names, ", "))
 	}
 	f := filters[i]
 	if name != "replace" {

@@ -1,9 +1,10 @@
-package models
+package keys
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -182,14 +183,6 @@ func (t *Template) Searchable() bool {
 	return t.OneWayFilter() == ""
 }
 
-// Reach says what the template renders.
-func (t *Template) Reach() TargetKind {
-	if t.IsPattern() {
-		return Patterns
-	}
-	return Keys
-}
-
 // Boundless reports whether the template is free text and nothing else, and so fits any key.
 func (t *Template) Boundless() bool {
 	return !slices.ContainsFunc(t.shape(), func(a atom) bool { return a.bytes != anyByte })
@@ -249,4 +242,21 @@ func (t *Template) shape() shape {
 		out = append(out, literal(p.suffix)...)
 	}
 	return out
+}
+
+// Escaped renders the template from a key's values, with all but letters, digits and -._~ of each
+// percent-encoded.
+func (t *Template) Escaped(key *Template, row []Value) string {
+	text := t.prefix
+	for i := range t.parts {
+		p := &t.parts[i]
+		value := row[slices.Index(Names(key.Columns), t.Columns[p.column].Name)]
+		text += strings.ReplaceAll(url.QueryEscape(string(t.appendValue(nil, p, value.Text))), "+", "%20") + p.suffix
+	}
+	return text
+}
+
+// Tells reports whether the template's keys give the value of the column with that name.
+func (t *Template) Tells(column string) bool {
+	return slices.ContainsFunc(t.parts, func(p part) bool { return p.column >= 0 && t.Columns[p.column].Name == column && p.reversible() })
 }

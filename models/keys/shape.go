@@ -1,4 +1,4 @@
-package models
+package keys
 
 // A shape describes the strings that a template can give, as a sequence of atoms. It may allow
 // more strings than can occur, never fewer.

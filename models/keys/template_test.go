@@ -1,6 +1,8 @@
-package models
+package keys
 
 import (
+	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -9,13 +11,22 @@ import (
 	"pgregory.net/rapid"
 )
 
-var sampleTable = &Table{Columns: []Column{
+var sampleColumns = columns{
 	{Name: "n", Kind: Integer}, {Name: "m", Kind: Integer}, {Name: "s", Kind: Text}, {Name: "z", Kind: Text}, {Name: "b", Kind: Binary},
 	{Name: "at", Kind: DateTime}, {Name: "state", Kind: Text, Labels: []string{"NEW", "PAID"}}, {Name: "f", Kind: Float},
-}}
+}
+
+type columns []Column
+
+func (c columns) find(name string) (Column, error) {
+	if i := slices.Index(Names(c), name); i >= 0 {
+		return c[i], nil
+	}
+	return Column{}, errors.New("unknown column")
+}
 
 func mustTemplate(t require.TestingT, source string, encoded bool) *Template {
-	template, err := NewTemplate(source, encoded, sampleTable.Column)
+	template, err := NewTemplate(source, encoded, sampleColumns.find)
 	require.NoError(t, err, source)
 	return template
 }
@@ -103,10 +114,10 @@ func TestOnlyAValuesOwnSpellingParses(t *testing.T) {
 
 func TestBadTemplatesSayWhy(t *testing.T) {
 	for source, why := range map[string]string{
-		"k:{n": "never closed", "k:n}": "closes nothing", "k:{nn}": `did you mean "n"`, "k:{f}": "no exact spelling", "k:{n|lower}": "takes [text]",
+		"k:{n": "never closed", "k:n}": "closes nothing", "k:{nn}": "unknown column", "k:{s|lowr}": "the filters are lower,", "k:{f}": "no exact spelling", "k:{n|lower}": "takes [text]",
 		"k:{s|replace(a)}": "replace('old','new')", "k:{*}:{*}": "one {*}", "k:{s}{z}": "separator",
 	} {
-		_, err := NewTemplate(source, true, sampleTable.Column)
+		_, err := NewTemplate(source, true, sampleColumns.find)
 		require.ErrorContains(t, err, why, source)
 	}
 }
@@ -115,7 +126,7 @@ func FuzzTemplateAndKey(f *testing.F) {
 	f.Add("k:{{{s|lower}}}:{n}-{b|uuid}", "k:{a%3A}:1-00", true)
 	f.Add("{s}{z}{s|replace('a',\"}\")}{*}", "aaaaaaaaaaaaaaaa", false)
 	f.Fuzz(func(t *testing.T, source, key string, encoded bool) {
-		template, err := NewTemplate(source, encoded, sampleTable.Column)
+		template, err := NewTemplate(source, encoded, sampleColumns.find)
 		if err != nil {
 			return
 		}

@@ -1,15 +1,11 @@
-// Package models holds what every other package speaks of: values, cache models and their
-// projections, the rows of the state tables, and the names and inputs of workflows.
-// It imports no driver.
-package models
+// Package keys turns a row's values into a Redis key, and a key back into them. It imports only the
+// standard library, so that the Go client can share it.
+package keys
 
 import (
 	"bytes"
-	"encoding/base64"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Kind is a family of MySQL types that share one spelling in keys and in JSON.
@@ -60,6 +56,7 @@ type Value struct {
 	Text     []byte
 }
 
+// Equal reports whether two values are the same, or absent in the same way.
 func (v Value) Equal(other Value) bool {
 	return v.Presence == other.Presence && bytes.Equal(v.Text, other.Text)
 }
@@ -83,22 +80,6 @@ func (k Kind) AppendTemporal(dst, printed []byte) []byte {
 	return dst
 }
 
-// AppendJSON appends v as JSON. It is the one encoder of cached values.
-func (k Kind) AppendJSON(dst []byte, v Value) []byte {
-	if v.Presence != Present || k == JSON && len(v.Text) == 0 {
-		return append(dst, "null"...)
-	}
-	switch k {
-	case Integer, Float, JSON:
-		return append(dst, v.Text...)
-	case Binary:
-		return append(base64.StdEncoding.AppendEncode(append(dst, '"'), v.Text), '"')
-	default:
-		dst, _ = jsontext.AppendQuote(dst, v.Text) // invalid UTF-8 becomes U+FFFD
-		return dst
-	}
-}
-
 // ParseInstant reads a date, with or without a time. Without a zone, it is in UTC.
 func ParseInstant(text string) (time.Time, bool) {
 	for _, layout := range []string{time.RFC3339Nano, "2006-01-02T15:04:05", time.DateOnly} {
@@ -107,4 +88,13 @@ func ParseInstant(text string) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
+}
+
+// Names lists the columns' names.
+func Names(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
 }

@@ -1,4 +1,4 @@
-package models
+package keys
 
 import (
 	"slices"
@@ -8,14 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
-
-func sampleModel(t require.TestingT, name string, keys ...string) *Model {
-	m := &Model{Spec: Spec{Name: name, Key: keys, Strategy: Invalidate}}
-	for _, key := range keys {
-		m.Keys = append(m.Keys, mustTemplate(t, key, false))
-	}
-	return m
-}
 
 // Workers refuse a key that does not fit, and sweeps look for its row among its readings.
 func TestEveryKeyThatARowNamesFitsAndHasThatReading(t *testing.T) {
@@ -46,48 +38,15 @@ func TestEveryKeyThatARowNamesFitsAndHasThatReading(t *testing.T) {
 
 func TestOnlyKeysWithoutFreeTextAreDistinctive(t *testing.T) {
 	const uuid = "123e4567-e89b-12d3-a456-426614174000"
-	table := Table{Columns: append(slices.Clone(sampleTable.Columns), Column{Name: "u", Kind: Text, Type: "char(36)"})}
+	table := append(slices.Clone(sampleColumns), Column{Name: "u", Kind: Text, Type: "char(36)"})
 	for pair, want := range map[[2]string]bool{
 		{"k:{n}", "k:7"}: true, {"k:{n}:{*}", "k:7:any"}: true, {"k:{at|date}", "k:2027-01-02"}: true, {"k:{b|uuid}", "k:" + uuid}: true,
 		{"k:{u}", "k:" + uuid}: true, {"k:{state}", "k:PAID"}: true, {"k:{b|hex}", "k:0011223344556677"}: true, {"k:{s|md5}", "k:" + strings.Repeat("a", 32)}: true,
 		{"k:{s}", "k:7"}: false, {"k:{s}", "k:" + uuid}: false, {"k:{u}", "k:online"}: false, {"k:{state}", "k:count"}: false,
 		{"k:{b|hex}", "k:feed"}: false, {"k:{n}:{s}", "k:7:lock"}: false, {"k:{s}:{*}", "k:a:b"}: false, {"k:{n|replace('1','x')}", "k:max"}: false,
 	} {
-		template, err := NewTemplate(pair[0], false, table.Column)
+		template, err := NewTemplate(pair[0], false, table.find)
 		require.NoError(t, err)
 		require.Equal(t, want, template.Distinctive(template.Readings(pair[1], 1)[0]), pair)
 	}
-}
-
-func TestAConstantKeyComesBeforeATemplate(t *testing.T) {
-	options, count := sampleModel(t, "options", "wp:{s}", "wp:all"), sampleModel(t, "count", "wp:count")
-	var problems Problems
-	Catalog{options, count}.SeparateKeyspaces(&problems)
-	require.Empty(t, problems)
-	template, _, _ := options.Template("wp:all")
-	require.True(t, template.IsConstant())
-	require.Same(t, count, Catalog{options, count}.Fitting("wp:count"))
-
-	Catalog{count, sampleModel(t, "again", "wp:count")}.SeparateKeyspaces(&problems)
-	require.True(t, problems.Fatal())
-}
-
-func TestExceptionsAreCheckedAndOutliveTheConfig(t *testing.T) {
-	for except, want := range map[string]string{
-		"user:*:lock": "bare *", "user:{name}": "write {*}", "user:{*}": "every key", "{*}": "every key", "usr:online": "no effect",
-		"user:online ": "space", "user:online, user:next_id": "as a list",
-	} {
-		m, problems := sampleModel(t, "user", "user:{s}"), Problems{}
-		m.Except = []string{except}
-		m.BindExceptions(&problems)
-		require.Contains(t, problems[0].Message, want)
-	}
-	m, problems := sampleModel(t, "user", "user:{s}"), Problems{}
-	m.Except = []string{"user:{*}:lock", ExceptionOf("user:{a}"), ExceptionOf("user:a*b")}
-	m.BindExceptions(&problems)
-	require.Empty(t, problems)
-	recorded, err := m.Keyspace().Model("user")
-	require.NoError(t, err)
-	keys := []string{"user:ann", "user:ann:lock", "user:{a}", "user:a*b"}
-	require.Equal(t, keys[1:], slices.DeleteFunc(slices.Clone(keys), recorded.Fits))
 }

@@ -1,0 +1,48 @@
+package models
+
+import "cmp"
+
+// Outcome counts what became of keys.
+type Outcome struct {
+	Published   int    `json:"published,omitempty"`
+	Deleted     int    `json:"deleted,omitempty"`
+	Superseded  int    `json:"superseded,omitempty" doc:"A later change or a delete took over"`
+	Skipped     int    `json:"skipped,omitempty" doc:"Not cached, and left so"`
+	Refused     int    `json:"refused,omitempty" doc:"Outside every keyspace of their model, and left alone"`
+	DeadLetters int    `json:"dead_letters,omitempty"`
+	Cause       string `json:"cause,omitempty" doc:"Of the first dead letter"`
+}
+
+// Add adds another outcome's counts.
+func (o *Outcome) Add(other Outcome) {
+	o.Published += other.Published
+	o.Deleted += other.Deleted
+	o.Superseded += other.Superseded
+	o.Skipped += other.Skipped
+	o.Refused += other.Refused
+	o.DeadLetters += other.DeadLetters
+	o.Cause = cmp.Or(o.Cause, other.Cause)
+}
+
+// TimeLimit says when a refresh gives up on one model's part of a batch. A zero field is no limit.
+type TimeLimit struct {
+	// Total bounds the whole part.
+	Total Duration `json:"total,omitempty"`
+	// Stall bounds the time in which none of the model's keys is finished.
+	Stall Duration `json:"stall,omitempty"`
+}
+
+// Applied is the result of refreshing a batch.
+type Applied struct {
+	Outcome
+	// Unfinished lists the keys that a batch with a Limit has given up on. They may still be stale.
+	Unfinished []Unfinished `json:"unfinished,omitempty"`
+	// LongestLoad is how long the slowest query took.
+	LongestLoad Duration `json:"longest_load,omitempty"`
+}
+
+// Unfinished is keys whose refresh failed or ran out of time.
+type Unfinished struct {
+	Work
+	Cause string `json:"cause"`
+}
