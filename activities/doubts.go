@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/ownership"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -51,7 +52,7 @@ func (r *DoubtReviewer) Review(ctx context.Context) error {
 // reviewRowsAge is how old the reading of a whole table may be in a review.
 const reviewRowsAge = 10 * time.Minute
 
-func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page models.DoubtPage) (settled bool, err error) {
+func (r *DoubtReviewer) review(ctx context.Context, k *keeper, page store.DoubtPage) (settled bool, err error) {
 	present, err := r.Cache.Present(ctx, page.Keys.Keys())
 	if err != nil {
 		return false, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -56,7 +57,7 @@ func (a *Activities) handle(ctx context.Context, page models.PageWork, work mode
 	switch {
 	case work.Kind == models.Whole:
 		if progress.Sweeps = append(progress.Sweeps, work.Model+": "+keys[0]); !page.DryRun {
-			err = a.Store.RequestSweeps(ctx, models.SweepOf(work.Model, "a replay met this: "+keys[0]))
+			err = a.Store.RequestSweeps(ctx, store.SweepOf(work.Model, "a replay met this: "+keys[0]))
 		}
 	case page.DryRun:
 		for _, key := range keys {

@@ -17,6 +17,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -53,7 +54,7 @@ func (a *Activities) PurgeURLs(ctx context.Context, entry models.PurgeEntry) (mo
 		return false, err
 	}
 	var mu sync.Mutex
-	var done, failed []models.OwedPurge
+	var done, failed []store.PendingPurge
 	var rejects []models.Reject
 	var worst setback
 	calls, going := errgroup.WithContext(ctx)
@@ -82,7 +83,7 @@ func (a *Activities) PurgeURLs(ctx context.Context, entry models.PurgeEntry) (mo
 		a.Log.Error("purge calls were rejected; GET /v1/rejects lists them", "count", len(rejects), "first", rejects[0].Subject, "cause", rejects[0].Cause)
 	}
 	if err = a.Store.AddRejects(ctx, rejects); err == nil {
-		err = a.Store.SettlePurges(ctx, done, failed)
+		err = a.Store.FinishPurges(ctx, done, failed)
 	}
 	if worst.error == nil {
 		return len(page) == purgePage, err

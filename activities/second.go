@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/mysql"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -36,9 +37,9 @@ func (a *Activities) AwaitReplicas(ctx context.Context, barrier models.Barrier) 
 
 // OweLateSweeps has the models swept once the replicas have caught up.
 func (a *Activities) OweLateSweeps(ctx context.Context, names []string) error {
-	var sweeps []models.Sweep
+	var sweeps []store.Sweep
 	for _, name := range names {
-		sweeps = append(sweeps, models.LateSweepOf(name, "a replica was too far behind for the second delete to wait"))
+		sweeps = append(sweeps, store.LateSweepOf(name, "a replica was too far behind for the second delete to wait"))
 	}
 	return a.Store.RequestSweeps(ctx, sweeps...)
 }

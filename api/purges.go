@@ -22,7 +22,7 @@ func (s *Server) addPurges(ctx context.Context, status *Status) {
 			continue
 		}
 		if status.Purges = append(status.Purges, b); b.Failures >= alertPurges {
-			status.Problems = append(status.Problems, fmt.Sprintf("%s: calls keep failing, with %d keys waiting", b.Entry, b.Owed))
+			status.Problems = append(status.Problems, fmt.Sprintf("%s: calls keep failing, with %d keys waiting", b.Entry, b.Pending))
 		}
 	}
 }

@@ -16,20 +16,9 @@ type PurgeEntry struct {
 
 func (e PurgeEntry) String() string { return fmt.Sprintf("models.%s.purge.%d", e.Model, e.Index) }
 
-// OwedPurge is a key whose URL has yet to be called. Round rises when the key changes again, so
-// that a call which began before that does not settle it.
-type OwedPurge struct {
-	ID       uint64
-	Entry    string `gorm:"size:100;uniqueIndex:idx_unstale_purge_key;index:idx_unstale_purge_next"`
-	KeyHash  string `gorm:"size:64;uniqueIndex:idx_unstale_purge_key"`
-	RawKey   []byte
-	Round    int64
-	Failures int `gorm:"index:idx_unstale_purge_next"`
-}
-
 // PurgeBacklog counts the keys whose URLs one purge entry has yet to call.
 type PurgeBacklog struct {
 	Entry    string `json:"entry" doc:"Its path in the config"`
-	Owed     int    `json:"owed"`
+	Pending  int    `json:"owed"`
 	Failures int    `json:"failures" doc:"Calls for those keys that have failed"`
 }

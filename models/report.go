@@ -81,3 +81,11 @@ func (r *Report) Blocked(model string, steps ...string) Blocked {
 type Blocked []string
 
 func (b Blocked) Error() string { return "still waiting for: " + strings.Join(b, "; ") }
+
+// Counts show whether a model's cache is right.
+type Counts struct {
+	Checked int64 `json:"checked" doc:"Sampled keys that were compared with MySQL"`
+	Wrong   int64 `json:"wrong" doc:"Those that differed"`
+	Deletes int64 `json:"deletes" doc:"Keys that changes asked to delete"`
+	Hits    int64 `json:"delete_hits" doc:"Those that were in Redis"`
+}

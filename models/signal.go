@@ -25,41 +25,11 @@ type Inbox struct {
 	Waiting int `json:"waiting,omitempty"`
 }
 
-// Signal is a service's change, reduced to its keys.
-type Signal struct {
-	ID      string
-	Table   TableName
-	Dirtied []DirtyKey
-	// Waiting is saved in place of Hits while the primary lacks the signal's version.
-	Waiting *Waiting
-	// Duplicate is set by the store, for an ID that it has had before.
-	Duplicate bool
-}
-
-// SignalID records that a signal's id has been seen.
-type SignalID struct {
-	Hash   string    `gorm:"primaryKey;size:64"`
-	SeenAt time.Time `gorm:"index"`
-}
-
 // RowID finds one row, by the columns of a unique index.
 type RowID struct {
 	Table   TableName
 	Columns []string
 	Values  []keys.Value
-}
-
-// Waiting is a signal that arrived before its commit.
-type Waiting struct {
-	ID       uint64
-	Row      RowID `gorm:"column:row_id;serializer:json"`
-	Version  []byte
-	Deletes  bool
-	Deadline time.Time
-	// Known is the keys that the signal named, and Unkeyed the sweeps that are owed if its row
-	// never comes to name the rest.
-	Known   Batch `gorm:"serializer:json"`
-	Unkeyed Batch `gorm:"serializer:json"`
 }
 
 // Receipt is the answer to one request's changes.

@@ -48,7 +48,7 @@ func (s *starter) mirrorDebts() {
 	}
 	for _, sweep := range snapshot.Sweeps {
 		if !sweep.Late {
-			keep(sweep.Name, sweep.Model, fmt.Sprintf("a sweep of %s (%s)", sweep.Model, sweep.Reason), sweep.Owed, sweep.Done)
+			keep(sweep.Name, sweep.Model, fmt.Sprintf("a sweep of %s (%s)", sweep.Model, sweep.Reason), sweep.Requested, sweep.Done)
 		}
 	}
 	for _, parked := range snapshot.Parked {
@@ -75,15 +75,15 @@ func (s *starter) backdateDebts() {
 }
 
 // sweepsOf returns the sweeps that make a model right when any of its keys may be stale.
-func (s *starter) sweepsOf(m *catalog.Model, reason string) []models.Sweep {
-	sweeps := []models.Sweep{models.SweepOf(m.Name, reason)}
+func (s *starter) sweepsOf(m *catalog.Model, reason string) []store.Sweep {
+	sweeps := []store.Sweep{store.SweepOf(m.Name, reason)}
 	if !m.Fills() && s.MySQL.HasReplicas() {
-		sweeps = append(sweeps, models.LateSweepOf(m.Name, reason))
+		sweeps = append(sweeps, store.LateSweepOf(m.Name, reason))
 	}
 	return sweeps
 }
 
-func (s *starter) owe(ctx context.Context, sweeps ...models.Sweep) error {
+func (s *starter) owe(ctx context.Context, sweeps ...store.Sweep) error {
 	if len(sweeps) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -38,8 +39,8 @@ func (u *unsweptModels) takeAll() []string {
 }
 
 // dueSweeps lists the sweeps that the config's models need now.
-func (s *starter) dueSweeps() []models.Sweep {
-	return slices.DeleteFunc(slices.Clone(s.Store.Snapshot().Sweeps), func(sweep models.Sweep) bool { return sweep.Late || sweep.Retired != nil })
+func (s *starter) dueSweeps() []store.Sweep {
+	return slices.DeleteFunc(slices.Clone(s.Store.Snapshot().Sweeps), func(sweep store.Sweep) bool { return sweep.Late || sweep.Retired != nil })
 }
 
 // deleteUnswept stands in for sweeps in a long outage: it deletes all the keys of each model that

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/mysql"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -61,7 +62,7 @@ func (s *starter) awaitVisible(ctx context.Context, seen binlog.Mark) error {
 
 // route takes out of dirty all that does not go into the batch's own workflow.
 func (s *starter) route(ctx context.Context, dirty models.Dirty, t ticket) error {
-	var sweeps []models.Sweep
+	var sweeps []store.Sweep
 	for scope, keys := range dirty {
 		m, part := s.byName[scope.Model], models.Dirty{scope: keys}
 		var err error

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -45,7 +46,7 @@ func (s *starter) secondLane(m *catalog.Model, scans bool) *lane {
 	if scans { // one at a time, however long each takes
 		l.hold.what, l.hold.slow, l.parallel = "second deletes of the patterns of "+m.Name, true, 1
 		l.overflow = func(ctx context.Context) error {
-			return s.owe(ctx, models.LateSweepOf(m.Name, "more of its patterns were waiting than memory allows"))
+			return s.owe(ctx, store.LateSweepOf(m.Name, "more of its patterns were waiting than memory allows"))
 		}
 	}
 	l.deliver = func(ctx context.Context, dirty models.Dirty, _ *hold) error {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/internal/store"
 )
 
 // shardWatch notices when Redis may have gone back in time. A restart from a snapshot, or a
@@ -34,9 +34,9 @@ func (s *starter) checkShards(ctx context.Context) error {
 	defer w.mu.Unlock()
 	if w.known != nil && slices.ContainsFunc(marks, func(mark string) bool { return !slices.Contains(w.known, mark) }) {
 		const reason = "Redis restarted or failed over, and may hold older values"
-		var sweeps []models.Sweep
+		var sweeps []store.Sweep
 		for _, m := range s.Catalog {
-			sweeps = append(sweeps, models.SweepOf(m.Name, reason))
+			sweeps = append(sweeps, store.SweepOf(m.Name, reason))
 		}
 		if err := s.Store.RequestSweeps(ctx, sweeps...); err != nil {
 			return err

@@ -48,7 +48,7 @@ type Deps struct {
 	// Discard deletes a batch's keys without Temporal.
 	Discard func(context.Context, models.Batch) error
 	// Sweep runs a sweep to its end.
-	Sweep func(context.Context, models.Sweep) error
+	Sweep func(context.Context, store.Sweep) error
 	// Duties run for as long as this instance is the reader.
 	Duties []func(context.Context)
 }

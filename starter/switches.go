@@ -29,9 +29,9 @@ func (s *starter) park(ctx context.Context, scope models.Scope, dirty models.Dir
 			default:
 				full = over
 			}
-			var rows []models.Queued
+			var rows []store.Queued
 			for _, batch := range s.Catalog.Batch(dirty, models.Origin{}).Split(dirty.Len()) {
-				rows = append(rows, models.Queued{PausedBy: scope.PausedBy, Model: scope.Model, KeyCount: batch.Len(), Batch: batch})
+				rows = append(rows, store.Queued{PausedBy: scope.PausedBy, Model: scope.Model, KeyCount: batch.Len(), Batch: batch})
 			}
 			err := s.persist(ctx, savingState, func() error { return s.Store.Park(ctx, rows) })
 			s.mirrorDebts()

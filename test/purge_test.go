@@ -81,7 +81,7 @@ func TestADeadPurgeEndpointDelaysNothingAndLosesNothing(t *testing.T) {
 	require.Equal(t, "PURGE /orders/1", w.next(healthy))
 	w.eventually(func() error { return equal("it was retried", true, failures.Load() > 1) })
 	require.Equal(t, "models.t.purge.0", w.Status().Purges[0].Entry)
-	require.Equal(t, 1, w.Status().Purges[0].Owed)
+	require.Equal(t, 1, w.Status().Purges[0].Pending)
 
 	running := w.awaitWorkflows("WorkflowId STARTS_WITH 'purge-urls-t-0'", 1)
 	require.Len(t, running, 1)

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -16,7 +17,7 @@ type groups struct {
 }
 
 type group struct {
-	signals []*models.Signal
+	signals []*store.Signal
 	done    chan struct{}
 	err     error
 }
@@ -25,7 +26,7 @@ type group struct {
 const commitTimeout = 10 * time.Second
 
 // commit returns once the signals are durable. The first caller of a group commits it.
-func (in *Intake) commit(ctx context.Context, signals []*models.Signal) error {
+func (in *Intake) commit(ctx context.Context, signals []*store.Signal) error {
 	if len(signals) == 0 {
 		return nil
 	}
@@ -51,7 +52,7 @@ func (in *Intake) commit(ctx context.Context, signals []*models.Signal) error {
 	return g.err
 }
 
-func (in *Intake) save(ctx context.Context, signals []*models.Signal) error {
+func (in *Intake) save(ctx context.Context, signals []*store.Signal) error {
 	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	if err := in.Store.Accept(ctx, signals, in.queued); err != nil {
@@ -68,7 +69,7 @@ func (in *Intake) save(ctx context.Context, signals []*models.Signal) error {
 }
 
 // queued packs signals into as few rows as their keys fit, because the relay pays by the row.
-func (in *Intake) queued(signals []*models.Signal) []models.Queued {
+func (in *Intake) queued(signals []*store.Signal) []store.Queued {
 	dirty, origin := models.Dirty{}, models.Origin{Transactions: len(signals)}
 	for _, signal := range signals {
 		dirty.Add(signal.Dirtied...)
@@ -79,12 +80,12 @@ func (in *Intake) queued(signals []*models.Signal) []models.Queued {
 	return in.rows(dirty, origin)
 }
 
-func (in *Intake) rows(dirty models.Dirty, origin models.Origin) (rows []models.Queued) {
+func (in *Intake) rows(dirty models.Dirty, origin models.Origin) (rows []store.Queued) {
 	for i, batch := range in.Catalog.Batch(dirty, origin).Split(dirty.Len()) {
 		if i > 0 {
 			batch.Origin.Transactions = 0
 		}
-		rows = append(rows, models.Queued{KeyCount: batch.Len(), Batch: batch})
+		rows = append(rows, store.Queued{KeyCount: batch.Len(), Batch: batch})
 	}
 	return rows
 }

@@ -71,7 +71,7 @@ func (in *Intake) Accept(ctx context.Context, body []byte) (models.Receipt, erro
 // AcceptEach is Accept for bodies whose senders are gone. One that is invalid holds up no other:
 // it is recorded as a reject, under the name that subject gives it, and returned as a refusal.
 func (in *Intake) AcceptEach(ctx context.Context, kind string, bodies [][]byte, subject func(int) string) (refusals []error, err error) {
-	signals, refusals := make([][]*models.Signal, len(bodies)), make([]error, len(bodies))
+	signals, refusals := make([][]*store.Signal, len(bodies)), make([]error, len(bodies))
 	err = each(ctx, len(bodies), func(ctx context.Context, i int) (err error) {
 		if signals[i], _, err = in.read(ctx, bodies[i]); errors.As(err, new(models.Invalid)) {
 			refusals[i], err = err, nil
@@ -97,12 +97,12 @@ func (in *Intake) AcceptEach(ctx context.Context, kind string, bodies [][]byte, 
 }
 
 // read reduces a body to signals. The receipt lacks what only the store can tell.
-func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Signal, receipt models.Receipt, err error) {
+func (in *Intake) read(ctx context.Context, body []byte) (signals []*store.Signal, receipt models.Receipt, err error) {
 	changes, err := parse(ctx, body)
 	if err != nil {
 		return nil, receipt, err
 	}
-	all, notes := make([]*models.Signal, len(changes)), make([]string, len(changes))
+	all, notes := make([]*store.Signal, len(changes)), make([]string, len(changes))
 	err = each(ctx, len(changes), func(ctx context.Context, i int) (err error) {
 		if all[i], notes[i], err = in.reduce(ctx, changes[i]); err != nil {
 			return fmt.Errorf("change %d: %w", i+1, err)
@@ -113,7 +113,7 @@ func (in *Intake) read(ctx context.Context, body []byte) (signals []*models.Sign
 		return nil, receipt, err
 	}
 	in.sizes.mark(changes, all)
-	signals = slices.DeleteFunc(all, func(s *models.Signal) bool { return s == nil })
+	signals = slices.DeleteFunc(all, func(s *store.Signal) bool { return s == nil })
 	slices.Sort(notes)
 	notes = slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
 	receipt.Ignored, receipt.Notes = len(changes)-len(signals), notes[:min(len(notes), maxNotes)]

@@ -13,13 +13,14 @@ import (
 	"github.com/unstale/unstale/internal/envelope"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 	"github.com/unstale/unstale/models/keys"
 )
 
 // reduce turns a change into its keys, or into nil if it concerns no model. The note is for its sender.
-func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models.Signal, note string, err error) {
+func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *store.Signal, note string, err error) {
 	policy, schema := in.Store.Snapshot().Switches.Policy, cmp.Or(c.Schema, in.MySQL.Endpoint.Database)
 	if c.Op == envelope.Nothing {
 		return nil, "", nil
@@ -30,7 +31,7 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 	if c.Op == envelope.Statement {
 		in.forget()
 		if dirtied := in.Catalog.Sweeps(stalesOf(c.SQL, schema), "a signal told of a statement that may have changed its rows", policy); len(dirtied) > 0 {
-			signal = &models.Signal{Dirtied: dirtied}
+			signal = &store.Signal{Dirtied: dirtied}
 		}
 		return signal, "", nil
 	}
@@ -41,7 +42,7 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *models
 	case t == nil:
 		return nil, "", models.Invalid("no model reads this table: " + models.Unknown("table", c.Table, in.watchedNames()))
 	}
-	signal = &models.Signal{ID: c.ID, Table: t.TableName}
+	signal = &store.Signal{ID: c.ID, Table: t.TableName}
 	if c.Op == envelope.Truncate {
 		signal.Dirtied = t.projection.AppendSweeps(nil, "a signal said that any row of "+t.String()+" may have changed", policy)
 		return signal, "", nil
@@ -99,7 +100,7 @@ func (t *table) nameKey(c *envelope.Change) error {
 }
 
 // project finds a change's keys, with the help of its row where the change alone cannot.
-func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, signal *models.Signal) (note string, err error) {
+func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, signal *store.Signal) (note string, err error) {
 	deletes, image := c.Op == envelope.Delete, c.After
 	if deletes {
 		image = c.Before
@@ -141,7 +142,7 @@ func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, sign
 		}
 	}
 	signal.Dirtied = slices.DeleteFunc(signal.Dirtied, func(dirtyKey models.DirtyKey) bool { return unkeyed[dirtyKey.Scope] != nil })
-	signal.Waiting = &models.Waiting{
+	signal.Waiting = &store.Waiting{
 		Row: id, Version: version.Text, Deletes: deletes, Deadline: time.Now().Add(in.VersionWait).UTC(),
 		Known: in.Catalog.Batch(known, models.Origin{}), Unkeyed: in.Catalog.Batch(unkeyed, models.Origin{}),
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/unstale/unstale/internal/envelope"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -19,7 +20,7 @@ type sizes struct {
 
 type changeCount struct{ rows, keys int }
 
-func (c changeCount) plus(signal *models.Signal) changeCount {
+func (c changeCount) plus(signal *store.Signal) changeCount {
 	return changeCount{c.rows + 1, c.keys + len(signal.Dirtied)}
 }
 
@@ -28,7 +29,7 @@ const maxRecentTransactions = 10_000
 var transactionSeed = maphash.MakeSeed()
 
 // mark sets the size of each change's signal. A change that dirtied nothing has nil there.
-func (s *sizes) mark(changes []envelope.Change, signals []*models.Signal) {
+func (s *sizes) mark(changes []envelope.Change, signals []*store.Signal) {
 	var body changeCount
 	for _, signal := range signals {
 		if signal != nil {
@@ -44,7 +45,7 @@ func (s *sizes) mark(changes []envelope.Change, signals []*models.Signal) {
 }
 
 // count adds a signal to its transaction, and returns that transaction's count so far.
-func (s *sizes) count(transaction string, signal *models.Signal) changeCount {
+func (s *sizes) count(transaction string, signal *store.Signal) changeCount {
 	if transaction == "" {
 		return changeCount{}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/unstale/unstale/internal/envelope"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 )
 
@@ -20,8 +21,8 @@ func TestAStreamsTransactionIsSizedAcrossBodies(t *testing.T) {
 		send := func(transaction int) models.ChangeSize {
 			changes, err := envelope.Parse(fmt.Appendf(nil, event, transaction))
 			require.NoError(t, err)
-			signal := &models.Signal{Dirtied: make([]models.DirtyKey, 1)}
-			s.mark(changes, []*models.Signal{signal})
+			signal := &store.Signal{Dirtied: make([]models.DirtyKey, 1)}
+			s.mark(changes, []*store.Signal{signal})
 			return signal.Dirtied[0].Scope.Size
 		}
 		counts := map[models.ChangeSize]int{}

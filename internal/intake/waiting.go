@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 	"github.com/unstale/unstale/models/keys"
@@ -20,8 +21,8 @@ const (
 )
 
 // admit refuses, for now, signals that would wait beside too many others.
-func (in *Intake) admit(ctx context.Context, signals []*models.Signal) error {
-	if !slices.ContainsFunc(signals, func(s *models.Signal) bool { return s.Waiting != nil }) {
+func (in *Intake) admit(ctx context.Context, signals []*store.Signal) error {
+	if !slices.ContainsFunc(signals, func(s *store.Signal) bool { return s.Waiting != nil }) {
 		return nil
 	}
 	waiting, err := in.Store.WaitingIDs(ctx)
@@ -78,7 +79,7 @@ func (in *Intake) Release(ctx context.Context) (bool, error) {
 }
 
 // due returns a signal's keys, or nil if it should wait on.
-func (in *Intake) due(ctx context.Context, w models.Waiting) (models.Dirty, error) {
+func (in *Intake) due(ctx context.Context, w store.Waiting) (models.Dirty, error) {
 	t, err := in.table(ctx, w.Row.Table)
 	var row []keys.Value
 	if t != nil {

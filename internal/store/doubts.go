@@ -16,20 +16,38 @@ const (
 	MaxKeptKeys = 10_000
 )
 
+// DoubtPage lists some keys that a sweep left in doubt: they fit the model's template, and nothing
+// shows whether they are its own, and so may be stale, or are other data of the application's.
+type DoubtPage struct {
+	ID    uint64
+	Model string
+	// Job is the sweep's. When that ends, its pages replace those of earlier sweeps that are as Late.
+	Job      string
+	Late     bool
+	KeyCount int
+	Keys     models.Targets `gorm:"column:key_names;serializer:json"`
+}
+
+// keptKeys are those keys in doubt that an operator has called the application's.
+type keptKeys struct {
+	Model string         `gorm:"primaryKey"`
+	Keys  models.Targets `gorm:"column:key_names;serializer:json"`
+}
+
 // AddDoubts records keys that a sweep has left in doubt.
 func (s *Store) AddDoubts(ctx context.Context, sweep models.Job, keys []string) error {
 	if len(keys) == 0 {
 		return nil
 	}
 	return s.change(ctx, "record keys in doubt", func(tx *gorm.DB) error {
-		return addPages(tx, models.DoubtPage{Model: sweep.Task.Model, Job: sweep.ID, Late: sweep.Task.Late}, keys)
+		return addPages(tx, DoubtPage{Model: sweep.Task.Model, Job: sweep.ID, Late: sweep.Task.Late}, keys)
 	})
 }
 
 // addPages stores keys in copies of a page.
-func addPages(tx *gorm.DB, page models.DoubtPage, keys []string) error {
+func addPages(tx *gorm.DB, page DoubtPage, keys []string) error {
 	models.SortKeys(keys)
-	var pages []models.DoubtPage
+	var pages []DoubtPage
 	for chunk := range slices.Chunk(slices.Compact(keys), doubtPageKeys) {
 		page.KeyCount, page.Keys = len(chunk), models.TargetsOf(chunk)
 		pages = append(pages, page)
@@ -38,7 +56,7 @@ func addPages(tx *gorm.DB, page models.DoubtPage, keys []string) error {
 }
 
 // NextDoubts returns a model's first page after the one with that id. Past the last, its ID is zero.
-func (s *Store) NextDoubts(ctx context.Context, model string, after uint64) (page models.DoubtPage, err error) {
+func (s *Store) NextDoubts(ctx context.Context, model string, after uint64) (page DoubtPage, err error) {
 	err = s.with(ctx).Where("model = ? AND id > ?", model, after).Order("id").Limit(1).Find(&page).Error
 	return page, wrap("read keys in doubt", err)
 }
@@ -50,7 +68,7 @@ func (s *Store) RemoveDoubts(ctx context.Context, id uint64, keys []string) erro
 	}
 	removed := models.KeySetOf(keys)
 	return s.change(ctx, "settle keys in doubt", func(tx *gorm.DB) error {
-		var page models.DoubtPage
+		var page DoubtPage
 		if err := tx.Where("id = ?", id).Find(&page).Error; err != nil || page.ID == 0 {
 			return err
 		}
@@ -66,7 +84,7 @@ func (s *Store) RemoveDoubts(ctx context.Context, id uint64, keys []string) erro
 // Keep records that keys are the application's, and returns how many of them found room.
 func (s *Store) Keep(ctx context.Context, model string, keys []string) (recorded int, err error) {
 	err = s.change(ctx, "record the application's keys", func(tx *gorm.DB) error {
-		row := models.KeptKeys{Model: model}
+		row := keptKeys{Model: model}
 		if err := tx.Where("model = ?", model).Find(&row).Error; err != nil {
 			return err
 		}
@@ -99,17 +117,17 @@ func (s *Store) Reopen(ctx context.Context, model string, selects func(key strin
 		if err != nil || count == 0 {
 			return err
 		}
-		var last models.DoubtPage // they join the list of the last sweep
+		var last DoubtPage // they join the list of the last sweep
 		if err := tx.Where("model = ?", model).Order("id DESC").Limit(1).Find(&last).Error; err != nil {
 			return err
 		}
-		return addPages(tx, models.DoubtPage{Model: model, Job: last.Job, Late: last.Late}, keys)
+		return addPages(tx, DoubtPage{Model: model, Job: last.Job, Late: last.Late}, keys)
 	})
 	return count, err
 }
 
 func unkeep(tx *gorm.DB, model string, selects func(key string) bool) (keys []string, err error) {
-	row := models.KeptKeys{Model: model}
+	row := keptKeys{Model: model}
 	if err := tx.Where("model = ?", model).Find(&row).Error; err != nil {
 		return nil, err
 	}

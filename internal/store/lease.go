@@ -18,11 +18,31 @@ const LeaseTimeout = 5 * time.Second
 // ErrDeposed says that another instance has taken the lease.
 var ErrDeposed = errors.New("another instance has taken over the reading of the log")
 
+// State is the one row that says who a deployment is, who reads its log, and how far.
+type State struct {
+	ID         int
+	Deployment models.Deployment
+	Checkpoint *models.Position `gorm:"serializer:json"`
+	Report     models.Report    `gorm:"serializer:json"`
+	// Shards are the Redis processes that the cache was last known to be right on.
+	Shards []string `gorm:"serializer:json"`
+
+	// The lease: Term rises with each new reader and fences the last one's writes, and Beat with
+	// each write. Holder is empty once a reader has stepped down.
+	Holder     string
+	Term, Beat int64
+
+	// Revision rises when switches, models, sweeps, dead letters, queued keys or keys in doubt change.
+	Revision int64
+	// SyncAsked rises when an instance that is not the reader wants to sync.
+	SyncAsked int64
+}
+
 // Lease is the right to read the log and move the checkpoint.
 type Lease struct {
 	store *Store
 	// State is as the last reader left it, with this one's term.
-	State models.State
+	State State
 }
 
 // TryLease takes the lease if it is free or its holder has gone silent. Else it returns nil.
@@ -35,7 +55,7 @@ func (s *Store) TryLease(ctx context.Context, instance string) (*Lease, error) {
 		return nil, nil
 	}
 	state := b.State
-	taken := s.state(ctx).Where("beat = ?", state.Beat).Updates(&models.State{Holder: instance, Term: state.Term + 1, Beat: state.Beat + 1})
+	taken := s.state(ctx).Where("beat = ?", state.Beat).Updates(&State{Holder: instance, Term: state.Term + 1, Beat: state.Beat + 1})
 	if taken.Error != nil || taken.RowsAffected == 0 {
 		return nil, wrap("take the lease", taken.Error)
 	}

@@ -2,25 +2,23 @@ package store
 
 import (
 	"context"
+	"embed"
 	"fmt"
+	"strings"
 	"time"
 
 	"gorm.io/gorm"
-
-	"github.com/unstale/unstale/models"
 )
 
-// migrations run in order, each once. MySQL cannot roll DDL back, so each must be safe to repeat.
-var migrations = []func(*gorm.DB) error{
-	func(db *gorm.DB) error {
-		return db.AutoMigrate(&models.State{}, &models.Shape{}, &models.Sweep{}, &models.Queued{},
-			&models.DeadLetter{}, &models.Job{}, &models.Switch{}, &models.Tally{},
-			&models.SignalID{}, &models.Waiting{}, &models.Reject{}, &models.OwedPurge{})
-	},
-	func(db *gorm.DB) error {
-		return db.AutoMigrate(&models.RetiredKeyspace{}, &models.DoubtPage{}, &models.KeptKeys{})
-	},
-}
+// format is the version of the tables that this code uses.
+const format = 2
+
+// migrations has a folder for each dialect, in which N.sql leads to format N, and 0.sql makes the
+// table that records them. A file never changes once it is released. MySQL cannot roll DDL back, so
+// each statement must be safe to repeat.
+//
+//go:embed migrations
+var migrations embed.FS
 
 type migration struct {
 	Version   int `gorm:"primaryKey;autoIncrement:false"`
@@ -29,27 +27,28 @@ type migration struct {
 
 func (s *Store) migrate(ctx context.Context) error {
 	return s.with(ctx).Connection(func(db *gorm.DB) error {
+		db = db.Session(&gorm.Session{NewDB: true})
 		if s.Shared {
 			const lock = "CONCAT('unstale:', LEFT(DATABASE(), 50))"
 			if err := db.Exec("DO GET_LOCK(" + lock + ", 25)").Error; err != nil {
 				return err
 			}
-			defer db.Session(&gorm.Session{NewDB: true}).Exec("DO RELEASE_LOCK(" + lock + ")")
-			db = db.Set("gorm:table_options", "ENGINE=InnoDB CHARSET=utf8mb4 COLLATE=utf8mb4_bin")
+			defer db.Exec("DO RELEASE_LOCK(" + lock + ")")
 		}
-		db = db.Session(&gorm.Session{})
-		if err := db.AutoMigrate(&migration{}); err != nil {
-			return err
+		if !db.Migrator().HasTable(&migration{}) { // a usual start needs no right to create tables
+			if err := runMigration(db, 0); err != nil {
+				return err
+			}
 		}
 		var applied int64
 		if err := db.Model(&migration{}).Count(&applied).Error; err != nil {
 			return err
 		}
-		if int(applied) > len(migrations) {
-			return fmt.Errorf("it has format %d, from a newer unstale; this one knows %d, so upgrade it", applied, len(migrations))
+		if applied > format {
+			return fmt.Errorf("it has format %d, from a newer unstale; this one knows %d, so upgrade it", applied, format)
 		}
-		for version := int(applied) + 1; version <= len(migrations); version++ {
-			if err := migrations[version-1](db); err != nil {
+		for version := int(applied) + 1; version <= format; version++ {
+			if err := runMigration(db, version); err != nil {
 				return fmt.Errorf("migrate to format %d: %w", version, err)
 			}
 			if err := db.Create(&migration{version, now()}).Error; err != nil {
@@ -61,4 +60,17 @@ func (s *Store) migrate(ctx context.Context) error {
 		s.CreatedAt = first.AppliedAt
 		return err
 	})
+}
+
+func runMigration(db *gorm.DB, version int) error {
+	script, err := migrations.ReadFile(fmt.Sprintf("migrations/%s/%d.sql", db.Name(), version))
+	if err != nil {
+		return err
+	}
+	for statement := range strings.SplitSeq(strings.TrimSpace(string(script)), ";\n") {
+		if err := db.Exec(statement).Error; err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -13,19 +13,33 @@ import (
 // MaxPendingPurges bounds the keys that wait for one purge entry.
 const MaxPendingPurges = 100_000
 
+// PendingPurge is a key whose URL has yet to be called. Round rises when the key changes again, so
+// that a call which began before that does not finish it.
+type PendingPurge struct {
+	ID       uint64
+	Entry    string
+	KeyHash  string
+	RawKey   []byte
+	Round    int64
+	Failures int
+}
+
+// TableName implements gorm's Tabler.
+func (PendingPurge) TableName() string { return "unstale_owed_purges" }
+
 // AddPurges records keys whose URLs must be called, and returns how many found no room. Repeats
 // collapse. It is many short statements, so that signals and checkpoints get their turns.
 func (s *Store) AddPurges(ctx context.Context, entry models.PurgeEntry, keys []string) (dropped int, err error) {
 	var owed int64
-	if err := s.with(ctx).Model(&models.OwedPurge{}).Where("entry = ?", entry.String()).Count(&owed).Error; err != nil {
+	if err := s.with(ctx).Model(&PendingPurge{}).Where("entry = ?", entry.String()).Count(&owed).Error; err != nil {
 		return 0, wrap("count owed purges", err)
 	}
 	room := min(max(MaxPendingPurges-int(owed), 0), len(keys))
 	again := clause.OnConflict{Columns: []clause.Column{{Name: "entry"}, {Name: "key_hash"}}, DoUpdates: clause.Assignments(map[string]any{"round": gorm.Expr("round + 1")})}
 	for chunk := range slices.Chunk(keys[:room], 200) {
-		rows := make([]models.OwedPurge, len(chunk))
+		rows := make([]PendingPurge, len(chunk))
 		for i, key := range chunk {
-			rows[i] = models.OwedPurge{Entry: entry.String(), KeyHash: hashKey(key), RawKey: []byte(key)}
+			rows[i] = PendingPurge{Entry: entry.String(), KeyHash: hashKey(key), RawKey: []byte(key)}
 		}
 		if err := s.with(ctx).Clauses(again).Create(rows).Error; err != nil {
 			return 0, wrap("owe purges", err)
@@ -35,20 +49,20 @@ func (s *Store) AddPurges(ctx context.Context, entry models.PurgeEntry, keys []s
 }
 
 // PendingPurges returns an entry's oldest keys. Those whose calls have failed come last.
-func (s *Store) PendingPurges(ctx context.Context, entry models.PurgeEntry, limit int) (rows []models.OwedPurge, err error) {
+func (s *Store) PendingPurges(ctx context.Context, entry models.PurgeEntry, limit int) (rows []PendingPurge, err error) {
 	err = s.with(ctx).Where("entry = ?", entry.String()).Order("failures, id").Limit(limit).Find(&rows).Error
 	return rows, wrap("read owed purges", err)
 }
 
 // CountPurges counts the keys that each purge entry is owed.
 func (s *Store) CountPurges(ctx context.Context) (counts []models.PurgeBacklog, err error) {
-	err = s.with(ctx).Model(&models.OwedPurge{}).Select("entry, COUNT(*) AS owed, SUM(failures) AS failures").Group("entry").Order("entry").Scan(&counts).Error
+	err = s.with(ctx).Model(&PendingPurge{}).Select("entry, COUNT(*) AS pending, SUM(failures) AS failures").Group("entry").Order("entry").Scan(&counts).Error
 	return counts, wrap("count owed purges", err)
 }
 
-// SettlePurges deletes the keys that are done, unless they have changed again, and counts a
+// FinishPurges deletes the keys that are done, unless they have changed again, and counts a
 // failure for the others.
-func (s *Store) SettlePurges(ctx context.Context, done, failed []models.OwedPurge) error {
+func (s *Store) FinishPurges(ctx context.Context, done, failed []PendingPurge) error {
 	return wrap("settle purges", s.with(ctx).Transaction(func(tx *gorm.DB) error {
 		for _, row := range done {
 			if err := tx.Where("round = ?", row.Round).Delete(&row).Error; err != nil {

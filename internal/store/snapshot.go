@@ -12,10 +12,10 @@ import (
 
 // Snapshot is what every instance keeps in memory of the state. It is never changed, only replaced.
 type Snapshot struct {
-	State        models.State
+	State        State
 	Switches     models.Switches   // in force
 	Fingerprints map[string]string // of the models that the reader runs
-	Sweeps       []models.Sweep    // owed
+	Sweeps       []Sweep           // owed
 	DeadLetters  map[string]int    // open, by model
 	Parked       []Parked
 	// Keyspaces are, by model, the one that the reader runs and those that are retired.
@@ -80,7 +80,7 @@ func (s *Store) Reload(ctx context.Context) error {
 	defer s.reloadMu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	var state models.State
+	var state State
 	if err := s.with(ctx).Take(&state, 1).Error; err != nil {
 		return wrap("read the state", err)
 	}
@@ -100,9 +100,9 @@ func (s *Store) Reload(ctx context.Context) error {
 }
 
 func (s *Store) fill(ctx context.Context, b *Snapshot) error {
-	var shapes []models.Shape
-	var retired []models.RetiredKeyspace
-	var kept []models.KeptKeys
+	var shapes []ModelRecord
+	var retired []retiredKeyspace
+	var kept []keptKeys
 	var letters, doubts modelCounts
 	db := s.with(ctx)
 	err := errors.Join(
@@ -111,10 +111,10 @@ func (s *Store) fill(ctx context.Context, b *Snapshot) error {
 		db.Find(&retired).Error,
 		// A sweep records its doubts before it ends, so they are read after the sweeps.
 		db.Where("owed > done").Order("name").Find(&b.Sweeps).Error,
-		db.Model(&models.DoubtPage{}).Select("model, SUM(key_count) AS count").Group("model, job").Scan(&doubts).Error,
+		db.Model(&DoubtPage{}).Select("model, SUM(key_count) AS count").Group("model, job").Scan(&doubts).Error,
 		db.Find(&kept).Error,
 		db.Model(&models.DeadLetter{}).Select("model, COUNT(*) AS count").Where("status = ?", models.Open).Group("model").Scan(&letters).Error,
-		db.Model(&models.Queued{}).Select("paused_by, model, SUM(key_count) AS key_count").Where("paused_by > 0").Group("paused_by, model").Scan(&b.Parked).Error,
+		db.Model(&Queued{}).Select("paused_by, model, SUM(key_count) AS key_count").Where("paused_by > 0").Group("paused_by, model").Scan(&b.Parked).Error,
 	)
 	b.DeadLetters, b.Doubts = letters.byModel(), doubts.byModel()
 	b.Fingerprints, b.Keyspaces, b.Kept = map[string]string{}, map[string][]models.Keyspace{}, map[string]models.KeySet{}
@@ -161,9 +161,9 @@ func (b *Snapshot) ParkedKeys(fits func(Parked) bool) (n int) {
 }
 
 // Sweep returns the sweep of that name, if it is owed.
-func (b *Snapshot) Sweep(name string) (models.Sweep, bool) {
-	if i := slices.IndexFunc(b.Sweeps, func(s models.Sweep) bool { return s.Name == name }); i >= 0 {
+func (b *Snapshot) Sweep(name string) (Sweep, bool) {
+	if i := slices.IndexFunc(b.Sweeps, func(s Sweep) bool { return s.Name == name }); i >= 0 {
 		return b.Sweeps[i], true
 	}
-	return models.Sweep{}, false
+	return Sweep{}, false
 }

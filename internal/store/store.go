@@ -79,7 +79,7 @@ func open(ctx context.Context, dialect gorm.Dialector, shared bool) (*Store, err
 	pool.SetMaxOpenConns(connections)
 	pool.SetMaxIdleConns(connections)
 	if err = s.migrate(ctx); err == nil {
-		first := models.State{ID: 1, Deployment: models.Deployment(strings.ToLower(rand.Text()[:8]))}
+		first := State{ID: 1, Deployment: models.Deployment(strings.ToLower(rand.Text()[:8]))}
 		err = s.with(ctx).Clauses(clause.OnConflict{DoNothing: true}).Create(&first).Error
 	}
 	if err == nil {
@@ -102,13 +102,13 @@ func now() time.Time { return time.Now().UTC().Truncate(time.Millisecond) }
 
 func (s *Store) with(ctx context.Context) *gorm.DB { return s.db.WithContext(ctx) }
 
-func (s *Store) state(ctx context.Context) *gorm.DB { return s.with(ctx).Model(&models.State{ID: 1}) }
+func (s *Store) state(ctx context.Context) *gorm.DB { return s.with(ctx).Model(&State{ID: 1}) }
 
 // change runs a transaction that other instances must hear of, and reloads this one's Board.
 // Raising the revision first also makes such transactions take turns.
 func (s *Store) change(ctx context.Context, what string, do func(tx *gorm.DB) error) error {
 	err := s.with(ctx).Transaction(func(tx *gorm.DB) error {
-		if err := tx.Model(&models.State{ID: 1}).Update("revision", gorm.Expr("revision + 1")).Error; err != nil {
+		if err := tx.Model(&State{ID: 1}).Update("revision", gorm.Expr("revision + 1")).Error; err != nil {
 			return err
 		}
 		return do(tx)

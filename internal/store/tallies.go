@@ -11,6 +11,13 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
+// tally counts, for one model and hour, what shows whether its cache is right.
+type tally struct {
+	Model string `gorm:"primaryKey"`
+	Hour  int64  `gorm:"primaryKey;autoIncrement:false"` // since 1970
+	models.Counts
+}
+
 func hourOf(t time.Time) int64 { return t.Unix() / 3600 }
 
 // AddCounts adds to each model's tally for this hour.
@@ -24,7 +31,7 @@ func (s *Store) AddCounts(ctx context.Context, counts map[string]models.Counts) 
 				"checked": gorm.Expr("checked + ?", c.Checked), "wrong": gorm.Expr("wrong + ?", c.Wrong),
 				"deletes": gorm.Expr("deletes + ?", c.Deletes), "hits": gorm.Expr("hits + ?", c.Hits),
 			})
-			row := models.Tally{Model: model, Hour: hourOf(now()), Counts: c}
+			row := tally{Model: model, Hour: hourOf(now()), Counts: c}
 			if err := tx.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "model"}, {Name: "hour"}}, DoUpdates: sums}).Create(&row).Error; err != nil {
 				return err
 			}
@@ -35,8 +42,8 @@ func (s *Store) AddCounts(ctx context.Context, counts map[string]models.Counts) 
 
 // Counts sums each model's tallies of the last hours, this one included.
 func (s *Store) Counts(ctx context.Context, hours int64) (map[string]models.Counts, error) {
-	var rows []models.Tally
-	err := s.with(ctx).Model(&models.Tally{}).Where("hour > ?", hourOf(now())-hours).Group("model").
+	var rows []tally
+	err := s.with(ctx).Model(&tally{}).Where("hour > ?", hourOf(now())-hours).Group("model").
 		Select("model, SUM(checked) AS checked, SUM(wrong) AS wrong, SUM(deletes) AS deletes, SUM(hits) AS hits").Scan(&rows).Error
 	counts := map[string]models.Counts{}
 	for _, row := range rows {
@@ -51,9 +58,9 @@ func (s *Store) Prune(ctx context.Context, at time.Time) error {
 	db, week, quarter := s.with(ctx), at.UTC().AddDate(0, 0, -7), at.UTC().AddDate(0, 0, -90)
 	return wrap("prune the state", errors.Join(
 		db.Where("closed_at < ?", week).Delete(&models.DeadLetter{}).Error,
-		db.Where("hour < ?", hourOf(week)).Delete(&models.Tally{}).Error,
+		db.Where("hour < ?", hourOf(week)).Delete(&tally{}).Error,
 		db.Where("finished_at < ?", quarter).Delete(&models.Job{}).Error,
 		db.Where("ended_at < ?", quarter).Delete(&models.Switch{}).Error,
-		db.Where("retired_at < ?", quarter).Delete(&models.RetiredKeyspace{}).Error,
+		db.Where("retired_at < ?", quarter).Delete(&retiredKeyspace{}).Error,
 	))
 }

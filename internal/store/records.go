@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"gorm.io/gorm"
+	"gorm.io/gorm/clause"
+
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+)
+
+// ModelRecord is a model as it last ran, so that a change to it is noticed across restarts.
+type ModelRecord struct {
+	Model       string `gorm:"primaryKey"`
+	Fingerprint string
+	Keyspace    models.Keyspace `gorm:"serializer:json"`
+}
+
+// TableName implements gorm's Tabler.
+func (ModelRecord) TableName() string { return "unstale_shapes" }
+
+// retiredKeyspace is the keys of a model that has since changed or left the config. Workflows that
+// were started for it may still delete them.
+type retiredKeyspace struct {
+	Model       string          `gorm:"primaryKey"`
+	Fingerprint string          `gorm:"primaryKey"`
+	Keyspace    models.Keyspace `gorm:"serializer:json"`
+	RetiredAt   time.Time
+}
+
+// RecordModels records the models that run from now on, and owes a sweep to each that has changed and
+// to the keys that unstale filled and no model names any more. A model that is new to the store is
+// swept only if it is among stale, or has a template that an earlier model had.
+func (s *Store) RecordModels(ctx context.Context, configured, stale catalog.Catalog) error {
+	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
+		var old []ModelRecord
+		if err := tx.Find(&old).Error; err != nil {
+			return err
+		}
+		var sweeps []Sweep
+		var shapes []ModelRecord
+		for _, m := range configured {
+			shapes = append(shapes, ModelRecord{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
+			switch before := slices.IndexFunc(old, func(o ModelRecord) bool { return o.Model == m.Name }); {
+			case before >= 0 && old[before].Fingerprint != m.Fingerprint():
+				sweeps = append(sweeps, SweepOf(m.Name, "the model has changed"))
+			case before >= 0 && slices.ContainsFunc(old[before].Keyspace.Except, func(except string) bool { return !stillExcepts(m, except) }):
+				sweeps = append(sweeps, SweepOf(m.Name, "keys that it left out are the model's now"))
+			case before < 0 && (slices.Contains(stale, m) || slices.ContainsFunc(old, func(o ModelRecord) bool { return shares(o.Keyspace.Templates, m.Key) })):
+				sweeps = append(sweeps, SweepOf(m.Name, "its keys were kept before, by a model or a state that is gone"))
+			}
+		}
+		for _, o := range old {
+			if m := configured.Named(o.Model); m == nil || m.Fingerprint() != o.Fingerprint {
+				retired := retiredKeyspace{Model: o.Model, Fingerprint: o.Fingerprint, Keyspace: o.Keyspace, RetiredAt: now()}
+				if err := tx.Clauses(clause.OnConflict{UpdateAll: true}).Create(&retired).Error; err != nil {
+					return err
+				}
+			}
+			o.Keyspace.Templates = slices.DeleteFunc(o.Keyspace.Templates, func(t string) bool {
+				return slices.ContainsFunc(configured, func(m *catalog.Model) bool { return slices.Contains(m.Key, t) })
+			})
+			if o.Keyspace.Filled && len(o.Keyspace.Templates) > 0 {
+				sweeps = append(sweeps, Sweep{Name: o.Model + "+" + o.Fingerprint, Model: o.Model, Retired: &o.Keyspace, Reason: "no model names these keys any more"})
+			}
+		}
+		if err := tx.Where("1 = 1").Delete(&ModelRecord{}).Error; err != nil {
+			return err
+		}
+		if err := tx.Where("model NOT IN ?", configured.Names()).Delete(&DoubtPage{}).Error; err != nil {
+			return err
+		}
+		if err := tx.CreateInBatches(shapes, 100).Error; err != nil {
+			return err
+		}
+		return requestSweeps(tx, sweeps)
+	})
+}
+
+// stillExcepts reports whether a model leaves out all the keys of an exception that it had.
+func stillExcepts(m *catalog.Model, source string) bool {
+	t, err := catalog.NewException(source)
+	if err != nil {
+		return false
+	}
+	keyOrPattern, _ := t.Append(nil, nil)
+	return m.Excepts(string(keyOrPattern))
+}
+
+func shares(a, b []string) bool {
+	return slices.ContainsFunc(a, func(s string) bool { return slices.Contains(b, s) })
+}
