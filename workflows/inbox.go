@@ -10,10 +10,15 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// inboxStride is how many signals one activity takes.
-const inboxStride = 200
+const (
+	// signalsPerActivity is the most signals that one activity takes.
+	signalsPerActivity = 200
+	// The pause before each retry of that activity doubles, between these bounds.
+	firstInboxPause   = 200 * time.Millisecond
+	longestInboxPause = 30 * time.Second
+)
 
-// Inbox hands other services' signals to the store. It continues as new only when it holds none,
+// Inbox passes other services' signals to the store. It continues as new only when none is waiting,
 // and Temporal refuses that step if one has arrived meanwhile.
 func Inbox(ctx workflow.Context, in models.Inbox) error {
 	signals := workflow.GetSignalChannel(ctx, models.ChangeSignal)
@@ -28,7 +33,7 @@ func Inbox(ctx workflow.Context, in models.Inbox) error {
 		if err := workflow.Await(ctx, func() bool { return signals.Len() > 0 }); err != nil {
 			return err
 		}
-		for signals.Len() > 0 && len(bodies) < inboxStride {
+		for signals.Len() > 0 && len(bodies) < signalsPerActivity {
 			var raw converter.RawValue // the SDK would drop a signal that it could not decode
 			signals.ReceiveAsync(&raw)
 			bodies = append(bodies, raw.Payload().GetData())
@@ -36,13 +41,14 @@ func Inbox(ctx workflow.Context, in models.Inbox) error {
 		if err := takeSignals(ctx, in.Taken, bodies); err != nil {
 			return err
 		}
-		in.Taken, bodies = in.Taken+len(bodies), nil
+		in.Taken += len(bodies)
+		bodies = nil
 	}
 	return workflow.NewContinueAsNewError(ctx, models.InboxWorkflow, in)
 }
 
-// takeSignals tries until it succeeds. The activity is local so that the history gets no second
-// copy of the rows.
+// takeSignals tries until it succeeds, and meanwhile shows the first error in the memo. The activity
+// is local so that the history gets no second copy of the rows.
 func takeSignals(ctx workflow.Context, taken int, bodies [][]byte) error {
 	once := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
 		StartToCloseTimeout: time.Minute,
@@ -58,10 +64,11 @@ func takeSignals(ctx workflow.Context, taken int, bodies [][]byte) error {
 	if err := workflow.UpsertMemo(ctx, map[string]any{models.RetryingMemo: err.Error()}); err != nil {
 		return err
 	}
-	for pause := 200 * time.Millisecond; err != nil; pause, err = min(2*pause, 30*time.Second), take() {
+	for pause := firstInboxPause; err != nil; pause = min(2*pause, longestInboxPause) {
 		if err := workflow.Sleep(ctx, pause); err != nil {
 			return err
 		}
+		err = take()
 	}
 	return workflow.UpsertMemo(ctx, map[string]any{models.RetryingMemo: nil})
 }

@@ -13,8 +13,9 @@ import (
 // does not grow while the endpoint is down, and the starter runs it again for any that are left.
 func PurgeURLs(ctx workflow.Context, entry models.PurgeEntry) error {
 	ctx = workflow.WithRetryPolicy(durably(ctx), temporal.RetryPolicy{InitialInterval: 500 * time.Millisecond, BackoffCoefficient: 2, MaximumInterval: 15 * time.Second})
-	for rounds, more := 0, true; more && !historyIsLong(ctx, rounds); rounds++ {
-		if err := workflow.ExecuteActivity(ctx, models.PurgeURLsActivity, entry).Get(ctx, &more); err != nil {
+	morePages := true
+	for pages := 0; morePages && !historyIsLong(ctx, pages); pages++ {
+		if err := workflow.ExecuteActivity(ctx, models.PurgeURLsActivity, entry).Get(ctx, &morePages); err != nil {
 			return err
 		}
 	}
