@@ -40,14 +40,14 @@ const (
 
 // Job is a long-running workflow's answer to ProgressQuery, and its row in the store.
 type Job struct {
-	ID         string     `json:"id" gorm:"size:191" doc:"Also the id of its workflow"`
-	Kind       JobKind    `json:"kind" gorm:"size:32" enum:"replay,backfill,reconciliation,sweep,recompute,repair,purge,retry"`
-	Status     JobStatus  `json:"status" gorm:"size:16;index" enum:"running,completed,failed,canceled"`
+	ID         string     `json:"id" doc:"Also the id of its workflow"`
+	Kind       JobKind    `json:"kind" enum:"replay,backfill,reconciliation,sweep,recompute,repair,purge,retry"`
+	Status     JobStatus  `json:"status" enum:"running,completed,failed,canceled"`
 	Paused     bool       `json:"paused,omitempty"`
 	Error      string     `json:"error,omitempty" doc:"Why it failed or, while it runs, what it is retrying"`
-	Task       Task       `json:"task" gorm:"serializer:json"`
-	Progress   Progress   `json:"progress" gorm:"serializer:json"`
-	CreatedAt  time.Time  `json:"created_at" gorm:"index"`
+	Task       Task       `json:"task"`
+	Progress   Progress   `json:"progress"`
+	CreatedAt  time.Time  `json:"created_at"`
 	FinishedAt *time.Time `json:"finished_at,omitempty"`
 	// Request is a digest of the request that an Idempotency-Key came with.
 	Request string `json:"-"`

@@ -17,14 +17,12 @@ const (
 // DeadLetter is a key that could not be refreshed, and was deleted instead.
 type DeadLetter struct {
 	ID         uint64       `json:"id"`
-	Model      string       `json:"model" gorm:"size:100;uniqueIndex:idx_unstale_letter_key"`
-	KeyHash    string       `json:"-" gorm:"size:64;uniqueIndex:idx_unstale_letter_key"`
-	RawKey     []byte       `json:"-"`
-	Key        string       `json:"key" gorm:"-" doc:"Empty in the one letter that stands for all keys past a model's limit"`
-	Change     Origin       `json:"change" gorm:"column:origin;serializer:json"`
+	Model      string       `json:"model"`
+	Key        string       `json:"key" doc:"Empty in the one letter that stands for all keys past a model's limit"`
+	Change     Origin       `json:"change"`
 	Cause      string       `json:"cause"`
 	Attempts   int          `json:"attempts"`
-	Status     LetterStatus `json:"status" gorm:"size:16;index" enum:"open,resolved,ignored"`
+	Status     LetterStatus `json:"status" enum:"open,resolved,ignored"`
 	WorkflowID string       `json:"workflow_id,omitempty"`
 	FirstAt    time.Time    `json:"first_at"`
 	LastAt     time.Time    `json:"last_at"`

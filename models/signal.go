@@ -45,7 +45,7 @@ type Receipt struct {
 // Reject records work that failed for good, and had no caller to tell.
 type Reject struct {
 	ID      uint64    `json:"id"`
-	Kind    string    `json:"kind" gorm:"size:16" enum:"outbox,inbox,purge,workflow"`
+	Kind    string    `json:"kind" enum:"outbox,inbox,purge,workflow"`
 	Subject string    `json:"subject" doc:"The outbox row, the signal, the purge entry and its key, or the workflow"`
 	Cause   string    `json:"cause"`
 	At      time.Time `json:"at"`

@@ -15,14 +15,14 @@ type Switch struct {
 	Reason    string     `json:"reason"`
 	CreatedAt time.Time  `json:"created_at"`
 	ExpiresAt *time.Time `json:"expires_at,omitempty"`
-	EndedAt   *time.Time `json:"ended_at,omitempty" gorm:"index" doc:"When it was removed, or expired"`
+	EndedAt   *time.Time `json:"ended_at,omitempty" doc:"When it was removed, or expired"`
 	EndReason string     `json:"end_reason,omitempty"`
 }
 
 // Selector picks the changes that fit all its fields. An empty one picks all.
 type Selector struct {
 	Model  string `json:"model,omitempty"`
-	Table  string `json:"table,omitempty" gorm:"column:table_name" maxLength:"200" doc:"The changed table; * is a wildcard"`
+	Table  string `json:"table,omitempty" maxLength:"200" doc:"The changed table; * is a wildcard"`
 	Tenant string `json:"tenant,omitempty" maxLength:"1000" doc:"A value of the model's tenant_column"`
 }
 

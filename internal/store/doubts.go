@@ -49,7 +49,8 @@ func addPages(tx *gorm.DB, page DoubtPage, keys []string) error {
 	models.SortKeys(keys)
 	var pages []DoubtPage
 	for chunk := range slices.Chunk(slices.Compact(keys), doubtPageKeys) {
-		page.KeyCount, page.Keys = len(chunk), models.TargetsOf(chunk)
+		page.KeyCount = len(chunk)
+		page.Keys = models.TargetsOf(chunk)
 		pages = append(pages, page)
 	}
 	return createAll(tx, pages, 4)

@@ -2,11 +2,30 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"gorm.io/gorm/clause"
 
 	"github.com/unstale/unstale/models"
 )
+
+// jobRow is models.Job with the tags of its table, so each converts to the other.
+type jobRow struct {
+	ID         string
+	Kind       models.JobKind
+	Status     models.JobStatus
+	Paused     bool
+	Error      string
+	Task       models.Task     `gorm:"serializer:json"`
+	Progress   models.Progress `gorm:"serializer:json"`
+	CreatedAt  time.Time
+	FinishedAt *time.Time
+	Request    string
+}
+
+func (jobRow) TableName() string { return "unstale_jobs" }
+
+func (r jobRow) job() models.Job { return models.Job(r) }
 
 // AddJob records a job that has been started. Its workflow may have recorded it first.
 func (s *Store) AddJob(ctx context.Context, job models.Job) error {
@@ -20,19 +39,20 @@ func (s *Store) SaveJob(ctx context.Context, job models.Job) error {
 
 func (s *Store) upsertJob(ctx context.Context, job models.Job, columns ...string) error {
 	job.CreatedAt = job.CreatedAt.UTC()
-	return s.with(ctx).Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "id"}}, DoUpdates: clause.AssignmentColumns(columns)}).Create(&job).Error
+	return s.with(ctx).Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "id"}}, DoUpdates: clause.AssignmentColumns(columns)}).Create(new(jobRow(job))).Error
 }
 
 // SaveProgress records a job's progress, unless it has ended.
 func (s *Store) SaveProgress(ctx context.Context, job models.Job) error {
-	running := s.with(ctx).Model(&models.Job{ID: job.ID}).Where("status = ?", models.Running)
-	return wrap("record job "+job.ID, running.Select("progress").Updates(&job).Error)
+	running := s.with(ctx).Model(&jobRow{ID: job.ID}).Where("status = ?", models.Running)
+	return wrap("record job "+job.ID, running.Select("progress").Updates(new(jobRow(job))).Error)
 }
 
 // Job reads a job as it was last recorded.
-func (s *Store) Job(ctx context.Context, id string) (job models.Job, err error) {
-	err = s.with(ctx).Take(&job, "id = ?", id).Error
-	return job, wrap("read job "+id, err)
+func (s *Store) Job(ctx context.Context, id string) (models.Job, error) {
+	var row jobRow
+	err := s.with(ctx).Take(&row, "id = ?", id).Error
+	return row.job(), wrap("read job "+id, err)
 }
 
 // JobFilter selects the jobs that fit all its fields that are set.
@@ -44,11 +64,12 @@ type JobFilter struct {
 }
 
 // Jobs lists jobs, newest first.
-func (s *Store) Jobs(ctx context.Context, f JobFilter, limit int) (jobs []models.Job, err error) {
-	query := s.with(ctx).Where(&models.Job{Kind: f.Kind, Status: f.Status})
+func (s *Store) Jobs(ctx context.Context, f JobFilter, limit int) ([]models.Job, error) {
+	query := s.with(ctx).Where(&jobRow{Kind: f.Kind, Status: f.Status})
 	if f.Before != "" {
-		query = query.Where("(created_at, id) < (?)", s.with(ctx).Model(&models.Job{}).Select("created_at", "id").Where("id = ?", f.Before))
+		query = query.Where("(created_at, id) < (?)", s.with(ctx).Model(&jobRow{}).Select("created_at", "id").Where("id = ?", f.Before))
 	}
-	err = query.Order("created_at DESC, id DESC").Limit(limit).Find(&jobs).Error
-	return jobs, wrap("list jobs", err)
+	var rows []jobRow
+	err := query.Order("created_at DESC, id DESC").Limit(limit).Find(&rows).Error
+	return convertAll(rows, jobRow.job), wrap("list jobs", err)
 }

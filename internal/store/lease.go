@@ -50,16 +50,17 @@ func (s *Store) TryLease(ctx context.Context, instance string) (*Lease, error) {
 	if err := s.Reload(ctx); err != nil {
 		return nil, err
 	}
-	b := s.Snapshot()
-	if s.Shared && b.State.Holder != "" && time.Since(b.Beaten) < LeaseTimeout {
+	snapshot := s.Snapshot()
+	if s.Shared && snapshot.State.Holder != "" && time.Since(snapshot.Beaten) < LeaseTimeout {
 		return nil, nil
 	}
-	state := b.State
+	state := snapshot.State
 	taken := s.state(ctx).Where("beat = ?", state.Beat).Updates(&State{Holder: instance, Term: state.Term + 1, Beat: state.Beat + 1})
 	if taken.Error != nil || taken.RowsAffected == 0 {
 		return nil, wrap("take the lease", taken.Error)
 	}
-	state.Holder, state.Term = instance, state.Term+1
+	state.Holder = instance
+	state.Term++
 	return &Lease{s, state}, nil
 }
 
@@ -86,7 +87,7 @@ func (l *Lease) SaveReport(ctx context.Context, r models.Report) error {
 	return write(ctx, l, "report", r)
 }
 
-// SaveShards records the Redis processes on which the cache is right, or owed a sweep.
+// SaveShards records the Redis processes on which the cache is right, or has a sweep pending.
 func (l *Lease) SaveShards(ctx context.Context, marks []string) error {
 	return write(ctx, l, "shards", marks)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"time"
 
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -17,7 +18,32 @@ import (
 // counted in the attempts of one letter that has no key.
 const MaxOpenLetters = 1000
 
-const overflow = "overflow" // that letter's KeyHash
+const overflowHash = "overflow" // that letter's KeyHash
+
+// letterRow keeps a key as bytes, since it need not be UTF-8, and is indexed by its hash, since it may be long.
+type letterRow struct {
+	ID         uint64
+	Model      string
+	KeyHash    string
+	RawKey     []byte
+	Origin     models.Origin `gorm:"serializer:json"`
+	Cause      string
+	Attempts   int
+	Status     models.LetterStatus
+	WorkflowID string
+	FirstAt    time.Time
+	LastAt     time.Time
+	ClosedAt   *time.Time
+}
+
+func (letterRow) TableName() string { return "unstale_dead_letters" }
+
+func (r letterRow) letter() models.DeadLetter {
+	return models.DeadLetter{
+		ID: r.ID, Model: r.Model, Key: string(r.RawKey), Change: r.Origin, Cause: r.Cause, Attempts: r.Attempts,
+		Status: r.Status, WorkflowID: r.WorkflowID, FirstAt: r.FirstAt, LastAt: r.LastAt, ClosedAt: r.ClosedAt,
+	}
+}
 
 func hashKey(key string) string {
 	sum := sha256.Sum256([]byte(key))
@@ -28,33 +54,39 @@ func hashKey(key string) string {
 // WorkflowID. A key that has one already gets another attempt; if that was ignored, it stays so.
 func (s *Store) AddLetters(ctx context.Context, model string, letters []models.DeadLetter) error {
 	return s.change(ctx, "record dead letters", func(tx *gorm.DB) error {
-		var known []models.DeadLetter
+		var known []letterRow
 		if err := tx.Select("key_hash", "status").Where("model = ? AND status <> ?", model, models.Resolved).Find(&known).Error; err != nil {
 			return err
 		}
-		listed, room := map[string]bool{}, MaxOpenLetters
-		for _, l := range known {
-			if listed[l.KeyHash] = true; l.Status == models.Open {
+		listed := map[string]bool{}
+		room := MaxOpenLetters
+		for _, row := range known {
+			listed[row.KeyHash] = true
+			if row.Status == models.Open {
 				room--
 			}
 		}
-		var rows []models.DeadLetter
-		var rest models.DeadLetter
+		var rows []letterRow
+		var rest letterRow
 		for _, l := range letters {
-			l.Model, l.KeyHash, l.RawKey, l.Cause = model, hashKey(l.Key), []byte(l.Key), strings.ToValidUTF8(l.Cause, "?")
-			l.Status, l.Attempts, l.FirstAt, l.LastAt = models.Open, 1, now(), now()
+			row := letterRow{
+				Model: model, KeyHash: hashKey(l.Key), RawKey: []byte(l.Key), Origin: l.Change, Cause: strings.ToValidUTF8(l.Cause, "?"),
+				Attempts: 1, Status: models.Open, WorkflowID: l.WorkflowID, FirstAt: now(), LastAt: now(),
+			}
 			switch {
-			case listed[l.KeyHash]:
-				rows = append(rows, l)
+			case listed[row.KeyHash]:
+				rows = append(rows, row)
 			case room > 0:
-				rows, room = append(rows, l), room-1
+				rows = append(rows, row)
+				room--
 			default:
-				l.KeyHash, l.RawKey, l.Attempts = overflow, nil, rest.Attempts+1
-				rest = l
+				row.KeyHash, row.RawKey = overflowHash, nil
+				row.Attempts = rest.Attempts + 1
+				rest = row
 			}
 		}
 		if rest.Attempts > 0 {
-			if err := upsertLetters(tx, []models.DeadLetter{rest}); err != nil {
+			if err := upsertLetters(tx, []letterRow{rest}); err != nil {
 				return err
 			}
 		}
@@ -62,7 +94,7 @@ func (s *Store) AddLetters(ctx context.Context, model string, letters []models.D
 	})
 }
 
-func upsertLetters(tx *gorm.DB, rows []models.DeadLetter) error {
+func upsertLetters(tx *gorm.DB, rows []letterRow) error {
 	for chunk := range slices.Chunk(rows, 50) {
 		again := append(clause.AssignmentColumns([]string{"origin", "cause", "workflow_id", "last_at"}),
 			clause.Assignment{Column: clause.Column{Name: "attempts"}, Value: gorm.Expr("attempts + ?", chunk[0].Attempts)},
@@ -83,29 +115,29 @@ func (s *Store) ResolveLetters(ctx context.Context, model string, keys []string)
 		return wrap("read dead letters", err)
 	}
 	slices.Sort(open)
-	var mended []string
+	var resolved []string
 	for _, key := range keys {
 		if i, found := slices.BinarySearch(open, hashKey(key)); found {
-			mended = append(mended, open[i])
+			resolved = append(resolved, open[i])
 		}
 	}
-	if len(mended) == len(open)-1 && slices.Contains(open, overflow) {
-		mended = open
+	if len(resolved) == len(open)-1 && slices.Contains(open, overflowHash) {
+		resolved = open
 	}
-	if len(mended) == 0 {
+	if len(resolved) == 0 {
 		return nil
 	}
 	return s.change(ctx, "close dead letters", func(tx *gorm.DB) error {
-		return closeLetters(openLetters(tx, model).Where("key_hash IN ?", mended), models.Resolved).Error
+		return closeLetters(openLetters(tx, model).Where("key_hash IN ?", resolved), models.Resolved).Error
 	})
 }
 
 func openLetters(db *gorm.DB, model string) *gorm.DB {
-	return db.Model(&models.DeadLetter{}).Where(&models.DeadLetter{Model: model, Status: models.Open})
+	return db.Model(&letterRow{}).Where(&letterRow{Model: model, Status: models.Open})
 }
 
 func closeLetters(selected *gorm.DB, status models.LetterStatus) *gorm.DB {
-	return selected.Updates(&models.DeadLetter{Status: status, ClosedAt: new(now())})
+	return selected.Updates(&letterRow{Status: status, ClosedAt: new(now())})
 }
 
 // LetterFilter selects the dead letters that fit all its fields that are set.
@@ -119,7 +151,7 @@ type LetterFilter struct {
 }
 
 func (f LetterFilter) apply(db *gorm.DB) *gorm.DB {
-	db = db.Model(&models.DeadLetter{}).Where(&models.DeadLetter{ID: f.ID, Model: f.Model, Status: f.Status})
+	db = db.Model(&letterRow{}).Where(&letterRow{ID: f.ID, Model: f.Model, Status: f.Status})
 	if f.Key != "" {
 		db = db.Where("key_hash = ?", hashKey(f.Key))
 	}
@@ -130,15 +162,13 @@ func (f LetterFilter) apply(db *gorm.DB) *gorm.DB {
 }
 
 // Letters lists dead letters, newest first.
-func (s *Store) Letters(ctx context.Context, f LetterFilter, limit int) (letters []models.DeadLetter, err error) {
-	err = f.apply(s.with(ctx)).Order("id DESC").Limit(limit).Find(&letters).Error
-	for i := range letters {
-		letters[i].Key = string(letters[i].RawKey)
-	}
-	return letters, wrap("list dead letters", err)
+func (s *Store) Letters(ctx context.Context, f LetterFilter, limit int) ([]models.DeadLetter, error) {
+	var rows []letterRow
+	err := f.apply(s.with(ctx)).Order("id DESC").Limit(limit).Find(&rows).Error
+	return convertAll(rows, letterRow.letter), wrap("list dead letters", err)
 }
 
-// IgnoreLetters closes open letters unmended, and returns how many.
+// IgnoreLetters closes open letters without refreshing their keys, and returns how many.
 func (s *Store) IgnoreLetters(ctx context.Context, f LetterFilter) (n int64, err error) {
 	f.Status = models.Open
 	err = s.change(ctx, "ignore dead letters", func(tx *gorm.DB) error {

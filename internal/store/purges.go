@@ -30,11 +30,11 @@ func (PendingPurge) TableName() string { return "unstale_owed_purges" }
 // AddPurges records keys whose URLs must be called, and returns how many found no room. Repeats
 // collapse. It is many short statements, so that signals and checkpoints get their turns.
 func (s *Store) AddPurges(ctx context.Context, entry models.PurgeEntry, keys []string) (dropped int, err error) {
-	var owed int64
-	if err := s.with(ctx).Model(&PendingPurge{}).Where("entry = ?", entry.String()).Count(&owed).Error; err != nil {
-		return 0, wrap("count owed purges", err)
+	var pending int64
+	if err := s.with(ctx).Model(&PendingPurge{}).Where("entry = ?", entry.String()).Count(&pending).Error; err != nil {
+		return 0, wrap("count pending purges", err)
 	}
-	room := min(max(MaxPendingPurges-int(owed), 0), len(keys))
+	room := min(max(MaxPendingPurges-int(pending), 0), len(keys))
 	again := clause.OnConflict{Columns: []clause.Column{{Name: "entry"}, {Name: "key_hash"}}, DoUpdates: clause.Assignments(map[string]any{"round": gorm.Expr("round + 1")})}
 	for chunk := range slices.Chunk(keys[:room], 200) {
 		rows := make([]PendingPurge, len(chunk))
@@ -42,7 +42,7 @@ func (s *Store) AddPurges(ctx context.Context, entry models.PurgeEntry, keys []s
 			rows[i] = PendingPurge{Entry: entry.String(), KeyHash: hashKey(key), RawKey: []byte(key)}
 		}
 		if err := s.with(ctx).Clauses(again).Create(rows).Error; err != nil {
-			return 0, wrap("owe purges", err)
+			return 0, wrap("record pending purges", err)
 		}
 	}
 	return len(keys) - room, nil
@@ -51,19 +51,19 @@ func (s *Store) AddPurges(ctx context.Context, entry models.PurgeEntry, keys []s
 // PendingPurges returns an entry's oldest keys. Those whose calls have failed come last.
 func (s *Store) PendingPurges(ctx context.Context, entry models.PurgeEntry, limit int) (rows []PendingPurge, err error) {
 	err = s.with(ctx).Where("entry = ?", entry.String()).Order("failures, id").Limit(limit).Find(&rows).Error
-	return rows, wrap("read owed purges", err)
+	return rows, wrap("read pending purges", err)
 }
 
-// CountPurges counts the keys that each purge entry is owed.
+// CountPurges counts the keys that wait for each purge entry.
 func (s *Store) CountPurges(ctx context.Context) (counts []models.PurgeBacklog, err error) {
 	err = s.with(ctx).Model(&PendingPurge{}).Select("entry, COUNT(*) AS pending, SUM(failures) AS failures").Group("entry").Order("entry").Scan(&counts).Error
-	return counts, wrap("count owed purges", err)
+	return counts, wrap("count pending purges", err)
 }
 
 // FinishPurges deletes the keys that are done, unless they have changed again, and counts a
 // failure for the others.
 func (s *Store) FinishPurges(ctx context.Context, done, failed []PendingPurge) error {
-	return wrap("settle purges", s.with(ctx).Transaction(func(tx *gorm.DB) error {
+	return wrap("finish purges", s.with(ctx).Transaction(func(tx *gorm.DB) error {
 		for _, row := range done {
 			if err := tx.Where("round = ?", row.Round).Delete(&row).Error; err != nil {
 				return err

@@ -31,26 +31,20 @@ type retiredKeyspace struct {
 	RetiredAt   time.Time
 }
 
-// RecordModels records the models that run from now on, and owes a sweep to each that has changed and
-// to the keys that unstale filled and no model names any more. A model that is new to the store is
-// swept only if it is among stale, or has a template that an earlier model had.
+// RecordModels records the models that run from now on. It requests a sweep of each that has changed,
+// and of the keys that unstale filled and no model names any more. A model that is new to the store
+// is swept only if it is among stale, or has a template that an earlier model had.
 func (s *Store) RecordModels(ctx context.Context, configured, stale catalog.Catalog) error {
 	return s.change(ctx, "record the models", func(tx *gorm.DB) error {
-		var old []ModelRecord
+		var old, records []ModelRecord
 		if err := tx.Find(&old).Error; err != nil {
 			return err
 		}
 		var sweeps []Sweep
-		var shapes []ModelRecord
 		for _, m := range configured {
-			shapes = append(shapes, ModelRecord{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
-			switch before := slices.IndexFunc(old, func(o ModelRecord) bool { return o.Model == m.Name }); {
-			case before >= 0 && old[before].Fingerprint != m.Fingerprint():
-				sweeps = append(sweeps, SweepOf(m.Name, "the model has changed"))
-			case before >= 0 && slices.ContainsFunc(old[before].Keyspace.Except, func(except string) bool { return !stillExcepts(m, except) }):
-				sweeps = append(sweeps, SweepOf(m.Name, "keys that it left out are the model's now"))
-			case before < 0 && (slices.Contains(stale, m) || slices.ContainsFunc(old, func(o ModelRecord) bool { return shares(o.Keyspace.Templates, m.Key) })):
-				sweeps = append(sweeps, SweepOf(m.Name, "its keys were kept before, by a model or a state that is gone"))
+			records = append(records, ModelRecord{Model: m.Name, Fingerprint: m.Fingerprint(), Keyspace: m.Keyspace()})
+			if reason := reasonToSweep(m, old, stale); reason != "" {
+				sweeps = append(sweeps, SweepOf(m.Name, reason))
 			}
 		}
 		for _, o := range old {
@@ -73,11 +67,27 @@ func (s *Store) RecordModels(ctx context.Context, configured, stale catalog.Cata
 		if err := tx.Where("model NOT IN ?", configured.Names()).Delete(&DoubtPage{}).Error; err != nil {
 			return err
 		}
-		if err := tx.CreateInBatches(shapes, 100).Error; err != nil {
+		if err := createAll(tx, records, 100); err != nil {
 			return err
 		}
 		return requestSweeps(tx, sweeps)
 	})
+}
+
+// reasonToSweep says why a model's keys may be wrong, given the models that ran last. It is empty if they are right.
+func reasonToSweep(m *catalog.Model, old []ModelRecord, stale catalog.Catalog) string {
+	i := slices.IndexFunc(old, func(o ModelRecord) bool { return o.Model == m.Name })
+	switch {
+	case i < 0:
+		if slices.Contains(stale, m) || slices.ContainsFunc(old, func(o ModelRecord) bool { return shares(o.Keyspace.Templates, m.Key) }) {
+			return "its keys were kept before, by a model or a state that is gone"
+		}
+	case old[i].Fingerprint != m.Fingerprint():
+		return "the model has changed"
+	case slices.ContainsFunc(old[i].Keyspace.Except, func(except string) bool { return !stillExcepts(m, except) }):
+		return "keys that it left out are the model's now"
+	}
+	return ""
 }
 
 // stillExcepts reports whether a model leaves out all the keys of an exception that it had.

@@ -18,7 +18,8 @@ func (s *Store) AddRejects(ctx context.Context, rejects []models.Reject) error {
 		return nil
 	}
 	for i := range rejects {
-		rejects[i].At, rejects[i].Cause = now(), strings.ToValidUTF8(rejects[i].Cause, "?")
+		rejects[i].At = now()
+		rejects[i].Cause = strings.ToValidUTF8(rejects[i].Cause, "?")
 	}
 	return wrap("record rejects", s.with(ctx).Transaction(func(tx *gorm.DB) error {
 		if err := createAll(tx, rejects, 100); err != nil {

@@ -77,7 +77,7 @@ func (s *Store) Accept(ctx context.Context, signals []*Signal, queue func([]*Sig
 	})
 }
 
-// enqueue adds rows for the relay, and leaves the board alone. Instances take turns, so that ids
+// enqueue adds rows for the relay, and leaves the snapshot alone. Instances take turns, so that ids
 // are committed in order and no two of them accept one signal's id.
 func (s *Store) enqueue(ctx context.Context, what string, do func(tx *gorm.DB) ([]Queued, error)) error {
 	defer s.announce()
@@ -95,16 +95,6 @@ func (s *Store) enqueue(ctx context.Context, what string, do func(tx *gorm.DB) (
 	}))
 }
 
-// createAll is CreateInBatches, without the savepoint that it would make.
-func createAll[Row any](tx *gorm.DB, rows []Row, stride int) error {
-	for chunk := range slices.Chunk(rows, stride) {
-		if err := tx.Create(chunk).Error; err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func markDuplicates(tx *gorm.DB, signals []*Signal) error {
 	named := slices.DeleteFunc(slices.Clone(signals), func(s *Signal) bool { return s.ID == "" })
 	for chunk := range slices.Chunk(named, 200) {
@@ -117,8 +107,10 @@ func markDuplicates(tx *gorm.DB, signals []*Signal) error {
 		}
 		var rows []signalID
 		for i, signal := range chunk {
-			if signal.Duplicate = slices.Contains(seen, hashes[i]); !signal.Duplicate {
-				seen, rows = append(seen, hashes[i]), append(rows, signalID{Hash: hashes[i], SeenAt: now()})
+			signal.Duplicate = slices.Contains(seen, hashes[i])
+			if !signal.Duplicate {
+				seen = append(seen, hashes[i])
+				rows = append(rows, signalID{Hash: hashes[i], SeenAt: now()})
 			}
 		}
 		if err := createAll(tx, rows, len(chunk)); err != nil {

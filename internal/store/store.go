@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -50,7 +51,9 @@ func OpenSQLite(ctx context.Context, file string) (*Store, error) {
 
 // OpenMySQL opens the tables in a database, and if need be creates them.
 func OpenMySQL(ctx context.Context, config *driver.Config) (*Store, error) {
-	config.ParseTime, config.InterpolateParams, config.ClientFoundRows = true, true, true
+	config.ParseTime = true
+	config.InterpolateParams = true
+	config.ClientFoundRows = true
 	config.ReadTimeout, config.WriteTimeout = 30*time.Second, 30*time.Second
 	// An instance that freezes inside a transaction must not keep its locks from the others.
 	config.Params = map[string]string{"autocommit": "1", "wait_timeout": "4"}
@@ -71,25 +74,32 @@ func open(ctx context.Context, dialect gorm.Dialector, shared bool) (*Store, err
 	if err != nil {
 		return nil, fmt.Errorf("open the state: %w", err)
 	}
-	s, connections := &Store{db: db, Shared: shared}, 1
-	if s.announce(); shared {
+	s := &Store{db: db, Shared: shared}
+	s.announce()
+	connections := 1
+	if shared {
 		connections = 8
 	}
 	pool, _ := db.DB() // there is one: both dialects were given or made it
 	pool.SetMaxOpenConns(connections)
 	pool.SetMaxIdleConns(connections)
-	if err = s.migrate(ctx); err == nil {
-		first := State{ID: 1, Deployment: models.Deployment(strings.ToLower(rand.Text()[:8]))}
-		err = s.with(ctx).Clauses(clause.OnConflict{DoNothing: true}).Create(&first).Error
-	}
-	if err == nil {
-		err = s.Reload(ctx)
-	}
-	if err != nil {
+	if err := s.prepare(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the state: %w", err), s.Close())
 	}
 	s.Deployment = s.Snapshot().State.Deployment
 	return s, nil
+}
+
+// prepare migrates the tables, names the deployment if they are new, and takes the first snapshot.
+func (s *Store) prepare(ctx context.Context) error {
+	if err := s.migrate(ctx); err != nil {
+		return err
+	}
+	first := State{ID: 1, Deployment: models.Deployment(strings.ToLower(rand.Text()[:8]))}
+	if err := s.with(ctx).Clauses(clause.OnConflict{DoNothing: true}).Create(&first).Error; err != nil {
+		return err
+	}
+	return s.Reload(ctx)
 }
 
 // Close closes the connections.
@@ -104,7 +114,7 @@ func (s *Store) with(ctx context.Context) *gorm.DB { return s.db.WithContext(ctx
 
 func (s *Store) state(ctx context.Context) *gorm.DB { return s.with(ctx).Model(&State{ID: 1}) }
 
-// change runs a transaction that other instances must hear of, and reloads this one's Board.
+// change runs a transaction that other instances must hear of, and reloads this one's snapshot.
 // Raising the revision first also makes such transactions take turns.
 func (s *Store) change(ctx context.Context, what string, do func(tx *gorm.DB) error) error {
 	err := s.with(ctx).Transaction(func(tx *gorm.DB) error {
@@ -117,6 +127,24 @@ func (s *Store) change(ctx context.Context, what string, do func(tx *gorm.DB) er
 		err = s.Reload(ctx)
 	}
 	return wrap(what, err)
+}
+
+// createAll is CreateInBatches, without the savepoint that it would make.
+func createAll[Row any](tx *gorm.DB, rows []Row, chunkSize int) error {
+	for chunk := range slices.Chunk(rows, chunkSize) {
+		if err := tx.Create(chunk).Error; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func convertAll[Row, T any](rows []Row, convert func(Row) T) []T {
+	all := make([]T, len(rows))
+	for i, row := range rows {
+		all[i] = convert(row)
+	}
+	return all
 }
 
 func wrap(what string, err error) error {

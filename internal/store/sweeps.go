@@ -40,14 +40,15 @@ func LateSweepOf(model, reason string) Sweep {
 	return Sweep{Name: model + "+replicas", Model: model, Reason: reason, Late: true}
 }
 
-// RequestSweeps records a cause for each sweep.
+// RequestSweeps adds a request to each sweep.
 func (s *Store) RequestSweeps(ctx context.Context, sweeps ...Sweep) error {
 	return s.change(ctx, "record a sweep", func(tx *gorm.DB) error { return requestSweeps(tx, sweeps) })
 }
 
 func requestSweeps(tx *gorm.DB, sweeps []Sweep) error {
 	for _, sweep := range sweeps {
-		sweep.Requested, sweep.Done, sweep.Token = 1, 0, strings.ToLower(rand.Text()[:6])
+		sweep.Requested, sweep.Done = 1, 0
+		sweep.Token = strings.ToLower(rand.Text()[:6])
 		again := clause.Assignments(map[string]any{"owed": gorm.Expr("owed + 1"), "reason": sweep.Reason, "token": sweep.Token})
 		if err := tx.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "name"}}, DoUpdates: again}).Create(&sweep).Error; err != nil {
 			return err
@@ -56,7 +57,7 @@ func requestSweeps(tx *gorm.DB, sweeps []Sweep) error {
 	return nil
 }
 
-// FinishSweep records that a sweep has answered every cause up to sweep.Owed. It has found
+// FinishSweep records that a sweep has answered every request up to sweep.Owed. It has found
 // again every key that was still in doubt, so the earlier list goes.
 func (s *Store) FinishSweep(ctx context.Context, sweep Sweep) error {
 	return s.change(ctx, "record a finished sweep", func(tx *gorm.DB) error {

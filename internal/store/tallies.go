@@ -57,10 +57,10 @@ func (s *Store) Counts(ctx context.Context, hours int64) (map[string]models.Coun
 func (s *Store) Prune(ctx context.Context, at time.Time) error {
 	db, week, quarter := s.with(ctx), at.UTC().AddDate(0, 0, -7), at.UTC().AddDate(0, 0, -90)
 	return wrap("prune the state", errors.Join(
-		db.Where("closed_at < ?", week).Delete(&models.DeadLetter{}).Error,
+		db.Where("closed_at < ?", week).Delete(&letterRow{}).Error,
 		db.Where("hour < ?", hourOf(week)).Delete(&tally{}).Error,
-		db.Where("finished_at < ?", quarter).Delete(&models.Job{}).Error,
-		db.Where("ended_at < ?", quarter).Delete(&models.Switch{}).Error,
+		db.Where("finished_at < ?", quarter).Delete(&jobRow{}).Error,
+		db.Where("ended_at < ?", quarter).Delete(&switchRow{}).Error,
 		db.Where("retired_at < ?", quarter).Delete(&retiredKeyspace{}).Error,
 	))
 }
