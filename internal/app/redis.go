@@ -81,7 +81,7 @@ const redisGrants = "+@read +@write +@scripting +@transaction +@connection +publ
 
 func (s *Servers) checkRedis(ctx context.Context) {
 	const path = "redis.url"
-	shards, err := s.Cache.Shards(ctx)
+	shards, err := s.Cache.AwaitShards(ctx)
 	for _, shard := range shards {
 		if major, _, _ := strings.Cut(shard.Version, "."); len(major) == 1 && major < "7" {
 			s.Problems.Add(path, "Redis at %s is version %s; upgrade it to 7.0 or later", shard.Address, shard.Version)

@@ -30,12 +30,17 @@ type Cache struct {
 	claimLife string
 	// unlimitedAt is when Redis last had no maxmemory, in Unix ms.
 	unlimitedAt atomic.Int64
+	// health is never nil. Only a Cluster's is ever replaced.
+	health     atomic.Pointer[health]
+	rechecking atomic.Bool
 }
 
 // New wraps a client. No load between a claim and its publish may take longer than loadTimeout.
 func New(client redis.UniversalClient, loadTimeout time.Duration) *Cache {
 	cluster, _ := client.(*redis.ClusterClient)
-	return &Cache{redis: client, cluster: cluster, claimLife: millis(loadTimeout + 2*OldValueLife)}
+	c := &Cache{redis: client, cluster: cluster, claimLife: millis(loadTimeout + 2*OldValueLife)}
+	c.health.Store(&health{})
+	return c
 }
 
 // Result is what became of one key in a claim or a publish.

@@ -10,46 +10,13 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Unlink deletes keys, and returns how many were there.
-func (c *Cache) Unlink(ctx context.Context, keys []string) (int, error) {
-	return c.count(ctx, keys, false, "unlink")
-}
-
-// Delete is Unlink, and also voids the claims in the keys' side keys.
-func (c *Cache) Delete(ctx context.Context, keys []string) (int, error) {
-	return c.count(ctx, keys, true, "unlink")
-}
-
-func (c *Cache) count(ctx context.Context, keys []string, sides bool, command string) (int, error) {
-	pipe := c.redis.Pipeline()
-	send := func(command string, keys []string) *redis.IntCmd {
-		reply := redis.NewIntCmd(ctx, appendAll(append(make([]any, 0, 1+len(keys)), command), keys)...)
-		_ = pipe.Process(ctx, reply) // it is only queued
-		return reply
-	}
-	var replies []*redis.IntCmd
-	for _, group := range c.group(keys) {
-		picked := pick(keys, group)
-		if sides { // first, or a fill could publish between the two
-			send("unlink", sideKeys(picked))
-		}
-		replies = append(replies, send(command, picked))
-	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return 0, fmt.Errorf("%s keys in Redis: %w", command, err)
-	}
-	total := 0
-	for _, reply := range replies {
-		total += int(reply.Val())
-	}
-	return total, nil
-}
-
 // Absent returns those of keys that are not in Redis.
 func (c *Cache) Absent(ctx context.Context, keys []string) ([]string, error) {
-	switch n, err := c.count(ctx, keys, false, "exists"); {
-	case err != nil || n == len(keys):
-		return nil, err
+	switch n, err := c.count(ctx, keys, c.group(keys), false, "exists"); {
+	case err != nil:
+		return nil, fmt.Errorf("look for keys in Redis: %w", err)
+	case n == len(keys):
+		return nil, nil
 	case n == 0:
 		return slices.Clone(keys), nil
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -24,32 +23,41 @@ type Memory struct {
 // unlimitedFor is how long it is taken for granted that Redis still has no maxmemory.
 const unlimitedFor = 100 * time.Millisecond
 
-// Memory asks every shard.
+// Memory asks the shards, and leaves out those that do not answer. It fails if none does.
 func (c *Cache) Memory(ctx context.Context) (Memory, error) {
 	if time.Since(time.UnixMilli(c.unlimitedAt.Load())) < unlimitedFor {
 		return Memory{}, nil
 	}
-	var mu sync.Mutex
+	shards, err := c.reachable(ctx)
+	if err != nil {
+		return Memory{}, fmt.Errorf("ask Redis about its memory: %w", err)
+	}
+	infos := make([]*redis.InfoCmd, len(shards))
+	errs := inParallel(len(shards), func(i int) error {
+		return c.onShard(ctx, shards[i].Options().Addr, answerTimeout, func(ctx context.Context) error {
+			infos[i] = shards[i].InfoMap(ctx, "memory")
+			return infos[i].Err()
+		})
+	})
 	var least Memory
-	var shards int64
-	err := c.eachShard(ctx, func(ctx context.Context, client *redis.Client) error {
-		info := client.InfoMap(ctx, "memory")
+	var answered int64
+	for i, info := range infos {
+		if errs[i] != nil {
+			continue
+		}
+		answered++
 		limit, _ := strconv.ParseInt(info.Item("Memory", "maxmemory"), 10, 64)
 		used, _ := strconv.ParseInt(info.Item("Memory", "used_memory"), 10, 64)
-		mu.Lock()
-		defer mu.Unlock()
-		shards++
 		if limit > 0 && (!least.Limited || limit-used < least.Free) {
 			least = Memory{Limited: true, Free: limit - used, Spare: max(limit/10*9-used, 0)}
 		}
-		return info.Err()
-	})
-	if err != nil {
-		return Memory{}, fmt.Errorf("ask Redis about its memory: %w", err)
+	}
+	if answered == 0 {
+		return Memory{}, fmt.Errorf("ask Redis about its memory: %w", errs[0])
 	}
 	if !least.Limited {
 		c.unlimitedAt.Store(time.Now().UnixMilli())
 	}
-	least.Spare *= shards
+	least.Spare *= answered
 	return least, nil
 }

@@ -10,7 +10,7 @@ import (
 
 // Sample returns the names of about limit keys, spread over the shards, without unstale's own.
 func (c *Cache) Sample(ctx context.Context, limit int) ([]string, error) {
-	shards, err := c.Shards(ctx)
+	shards, err := c.AwaitShards(ctx)
 	if err != nil {
 		return nil, err
 	}

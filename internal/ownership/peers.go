@@ -136,11 +136,13 @@ func (p *Peers) Renew(ctx context.Context) error {
 // followed the same table of the same server, and ended before this one began, is this deployment
 // from before its state was lost.
 func (p *Peers) Sharing(ctx context.Context, m *catalog.Model) (sharers catalog.Catalog, err error) {
-	if _, err := p.read(ctx); err != nil {
-		return nil, err
-	}
+	_, err = p.read(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	// While the shard with the descriptions is down, the last reading serves for the keys of the others.
+	if err != nil && (p.known == nil || !p.Cache.DeploymentsAreDown(ctx)) {
+		return nil, err
+	}
 	for _, other := range p.known {
 		for _, theirs := range other.overlapping(m) {
 			former := other.server == p.server() && other.ranAt.Before(p.Since) && (theirs.MainTable == m.MainTable || isRetired(m))

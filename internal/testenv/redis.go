@@ -103,12 +103,14 @@ func StartSentinel(t T, primary *Redis) *Redis {
 type Cluster struct {
 	Nodes  []*Redis
 	Client *redis.ClusterClient
+	lines  []string
 }
 
-// StartCluster starts a cluster, and returns once every slot is served.
-func StartCluster(t T) *Cluster {
+// StartCluster starts a cluster, and returns once every slot is served. Each line is added to the
+// config of every node.
+func StartCluster(t T, lines ...string) *Cluster {
 	t.Helper()
-	c, ctx := &Cluster{}, context.Background()
+	c, ctx := &Cluster{lines: lines}, context.Background()
 	for i := range 3 {
 		node := c.AddNode(t)
 		Check(t, node.Client.ClusterAddSlotsRange(ctx, i*16384/3, (i+1)*16384/3-1).Err())
@@ -123,7 +125,7 @@ func StartCluster(t T) *Cluster {
 func (c *Cluster) AddNode(t T) *Redis {
 	t.Helper()
 	bus := FreePort(t)
-	node := StartRedis(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", bus), "cluster-replica-validity-factor 0")
+	node := StartRedis(t, append([]string{"cluster-enabled yes", fmt.Sprint("cluster-port ", bus), "cluster-replica-validity-factor 0"}, c.lines...)...)
 	Check(t, node.Client.Do(context.Background(), "cluster", "set-config-epoch", len(c.Nodes)+1).Err())
 	for _, other := range c.Nodes {
 		Check(t, other.Client.Do(context.Background(), "cluster", "meet", "127.0.0.1", node.Port, bus).Err())
