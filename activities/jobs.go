@@ -5,19 +5,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // HandlePage does a job's work on a page of keys, no faster than its rate.
 func (a *Activities) HandlePage(ctx context.Context, page models.PageWork) (progress models.Progress, err error) {
 	defer heartbeat(ctx)()
+	ctx = withWorkflow(ctx)
 	progress.Keys = page.Batch.Len()
-	if page.Batch, progress.Refused, err = a.admit(ctx, page.Batch); err != nil || len(page.Batch.Work) == 0 {
+	if page.Batch, progress.Refused, err = a.Admit(ctx, page.Batch); err != nil || len(page.Batch.Work) == 0 {
 		return progress, err
 	}
 	// A sweep's cause may be a failover or DDL that this worker has not met yet.
-	if k := a.current(page.Batch.Work[0].Model); page.Kind == models.SweepJob && k != nil && k.Fills() {
+	if k := a.Current(page.Batch.Work[0].Model); page.Kind == models.SweepJob && k != nil && k.Fills() {
 		if _, err := a.MySQL.Locate(ctx); err != nil {
 			return progress, err
 		}
@@ -42,7 +46,7 @@ func paced(ctx context.Context, page models.PageWork, do func(models.Work) error
 			}
 		}
 		done += part.Len()
-		if err := sleep(ctx, time.Duration(done)*time.Second/time.Duration(page.Rate)-time.Since(start)); err != nil {
+		if err := wait.Sleep(ctx, time.Duration(done)*time.Second/time.Duration(page.Rate)-time.Since(start)); err != nil {
 			return err
 		}
 	}
@@ -50,7 +54,7 @@ func paced(ctx context.Context, page models.PageWork, do func(models.Work) error
 }
 
 func (a *Activities) handle(ctx context.Context, page models.PageWork, work models.Work, progress *models.Progress) (err error) {
-	k, keys := a.current(work.Model), work.Targets.Keys()
+	k, keys := a.Current(work.Model), work.Targets.Keys()
 	known := k != nil && k.Fingerprint() == work.Fingerprint
 	batch := models.Batch{Work: []models.Work{work}, Again: true}
 	var outcome models.Outcome
@@ -64,37 +68,33 @@ func (a *Activities) handle(ctx context.Context, page models.PageWork, work mode
 			progress.Sample(models.Finding{Key: key})
 		}
 	case page.Kind == models.PurgeJob, page.Kind == models.SweepJob && (!known || !k.Fills()):
-		outcome.Deleted, err = len(keys), a.discard(ctx, work)
+		outcome.Deleted, err = len(keys), a.Delete(ctx, batch)
 	case page.Kind == models.SweepJob:
 		outcome, err = a.sweep(ctx, k, keys, progress)
 	case page.Kind == models.RecomputeJob && page.Phase == mysqlPhase && known: // the others have just been done
 		if keys, err = a.Cache.Absent(ctx, keys); err == nil {
-			outcome, err = a.apply(ctx, sparingly(batchOf(k.Model, keys)), false)
+			outcome, err = a.Apply(ctx, refresh.Sparingly(refresh.BatchOf(k, keys)))
 		}
 	case page.Kind == models.BackfillJob:
 		outcome, err = a.backfill(ctx, batch, page.Evict)
-	case page.Phase == keysPhase || page.Phase == lettersPhase: // a few keys, each of them asked for
-		outcome, err = a.apply(ctx, batch, page.Kind == models.RetryJob)
+	case page.Kind == models.RetryJob:
+		outcome, err = a.Fill(ctx, batch)
+	case page.Phase == keysPhase: // a few keys, each of them asked for
+		outcome, err = a.Apply(ctx, batch)
 	default:
-		outcome, err = a.apply(ctx, sparingly(batch), false)
+		outcome, err = a.Apply(ctx, refresh.Sparingly(batch))
 	}
 	progress.Outcome.Add(outcome)
 	return err
 }
 
 // sweep repairs whatever is not known to be right, without a second look.
-func (a *Activities) sweep(ctx context.Context, k *keeper, keys []string, progress *models.Progress) (models.Outcome, error) {
-	findings, err := a.examineAll(ctx, k, keys, false)
+func (a *Activities) sweep(ctx context.Context, k *catalog.Model, keys []string, progress *models.Progress) (models.Outcome, error) {
+	findings, err := a.Examine(ctx, k, keys, false)
 	if err != nil {
 		return models.Outcome{}, err
 	}
-	var unloadable tally
-	for _, f := range findings {
-		if f.note != "" && f.Verdict != models.Absent {
-			unloadable.fail(f.Key, f.note)
-		}
-	}
-	if err := a.file(ctx, k, models.Origin{}, unloadable); err != nil {
+	if err := a.RecordUnloadable(ctx, k, findings); err != nil {
 		return models.Outcome{}, err
 	}
 	// A key that was scanned, and reads as absent, is gone by now or of another type: deleting suits both.
@@ -105,5 +105,5 @@ func (a *Activities) sweep(ctx context.Context, k *keeper, keys []string, progre
 			a.report(k, f, progress)
 		}
 	}
-	return a.repair(ctx, k, slices.DeleteFunc(findings, func(f finding) bool { return f.Verdict == models.Fresh }))
+	return a.Repair(ctx, k, slices.DeleteFunc(findings, func(f refresh.Finding) bool { return f.Verdict == models.Fresh }))
 }

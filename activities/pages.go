@@ -12,7 +12,9 @@ import (
 	"github.com/unstale/unstale/internal/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
+	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -70,7 +72,7 @@ func phasesOf(job models.Job, m *catalog.Model) (phases []string) {
 		if task.Late {
 			phases = append(phases, replicasPhase)
 		}
-		if !m.Fills() || m.MemberTemplate != nil {
+		if m.ClaimsInSideKey() {
 			phases = append(phases, claimsPhase)
 		}
 		return append(phases, redisPhase)
@@ -102,7 +104,7 @@ func (a *Activities) NextPage(ctx context.Context, run models.JobRun) (page mode
 		return page, err
 	}
 	if run.Cursor == nil && run.Job.Kind == models.SweepJob && p.task.Retired == nil {
-		if err := a.reviewKept(ctx, p.model, run.Job.CreatedAt); err != nil {
+		if err := a.ReviewKept(ctx, p.model, run.Job.CreatedAt); err != nil {
 			return page, err
 		}
 	}
@@ -140,8 +142,8 @@ func (a *Activities) modelOf(task models.Task) (*catalog.Model, error) {
 		return a.retiredModel(task)
 	case task.Model == "":
 		return nil, nil
-	case a.current(task.Model) != nil:
-		return a.keepers[task.Model].Model, nil
+	case a.Current(task.Model) != nil:
+		return a.Catalog.Named(task.Model), nil
 	case running:
 		return nil, fmt.Errorf("this worker's config of %s differs from the reader's", task.Model)
 	default:
@@ -182,38 +184,32 @@ func (p *pager) awaitReplicas(ctx context.Context) (bool, error) {
 	if err := p.AwaitReplicas(ctx, *p.Barrier); err != nil {
 		return false, err
 	}
-	return true, sleep(ctx, p.model.SecondDelete.Std())
+	return true, wait.Sleep(ctx, p.model.SecondDelete.Std())
 }
 
 // scan visits keys until visit has enough, time is up, or the scan ends on the shards it began on.
 func (p *pager) scan(ctx context.Context, glob string, visit func([]string) (more bool, err error)) (bool, error) {
-	scanner, err := p.Cache.Scanner(ctx, p.Scan)
-	if err == nil && p.Total == 0 {
-		p.Total, err = p.Cache.Size(ctx)
-	}
-	step := min(max(p.size, 10), scanStep)
-	for start, more := time.Now(), true; err == nil && more && !scanner.Done && time.Since(start) < pageTime; {
-		var keys []string
-		if keys, err = scanner.Next(ctx, glob, step); err == nil {
-			more, err = visit(keys)
+	if p.Total == 0 {
+		size, err := p.Cache.Size(ctx)
+		if err != nil {
+			return false, err
 		}
-		if err == nil && !scanner.Done && p.task.RateLimit < scanRate {
-			err = p.scans.WaitN(ctx, step)
-		}
+		p.Total = size
 	}
-	if err == nil && scanner.Done {
-		scanner, err = p.Cache.Scanner(ctx, scanner.Cursor)
-	}
-	if err != nil {
-		return false, err
-	}
-	p.Scan, p.Count = scanner.Cursor, scanner.Seen
-	return scanner.Done, nil
+	start := time.Now()
+	scan := refresh.Scan{Glob: glob, Step: min(max(p.size, 10), refresh.ScanStep), Unlimited: p.task.RateLimit >= refresh.ScanRate}
+	reached, err := p.Refresher.Scan(ctx, p.cursor.Scan, scan, func(keys []string) (bool, error) {
+		more, err := visit(keys)
+		return more && time.Since(start) < pageTime, err
+	})
+	p.cursor.Scan = reached
+	p.Count = reached.Seen
+	return reached.Done, err
 }
 
 func (p *pager) fromSides(ctx context.Context) (bool, error) {
-	return p.scan(ctx, cache.SideGlob(prefixOf(p.model)), func(sides []string) (bool, error) {
-		return true, p.endLoads(ctx, p.model, p.withoutSuccessors(cache.SideKeyOwners(sides)), p.job.CreatedAt)
+	return p.scan(ctx, cache.SideGlob(refresh.PrefixOf(p.model)), func(sides []string) (bool, error) {
+		return true, p.EndLoads(ctx, p.model, p.withoutSuccessors(cache.SideKeyOwners(sides)), p.job.CreatedAt)
 	})
 }
 
@@ -235,7 +231,7 @@ func (p *pager) owned(ctx context.Context, m *catalog.Model, keys []string) ([]s
 
 func (p *pager) fromRedis(ctx context.Context) (bool, error) {
 	var keys []string
-	done, err := p.scan(ctx, cache.KeyGlob(prefixOf(p.model)), func(found []string) (bool, error) {
+	done, err := p.scan(ctx, cache.KeyGlob(refresh.PrefixOf(p.model)), func(found []string) (bool, error) {
 		found, err := p.owned(ctx, p.model, p.withoutSuccessors(found))
 		keys = append(keys, found...)
 		return p.fits(keys) && p.fits(p.inDoubt), err
@@ -249,7 +245,7 @@ func (p *pager) fromRedis(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return done, p.offer(ctx, batchOf(p.model, keys))
+	return done, p.offer(ctx, refresh.BatchOf(p.model, keys))
 }
 
 func (p *pager) fromMySQL(ctx context.Context) (bool, error) {
@@ -262,14 +258,14 @@ func (p *pager) fromMySQL(ctx context.Context) (bool, error) {
 	}
 	var keys []string
 	for start := time.Now(); !p.Walk.Done && p.fits(keys) && time.Since(start) < pageTime; {
-		found, err := p.MySQL.Next(ctx, p.model, &p.Walk, min(p.size-len(keys), 5*rowStride))
+		found, err := p.MySQL.Next(ctx, p.model, &p.Walk, min(p.size-len(keys), 5*refresh.ChunkKeys))
 		if err != nil {
 			return false, err
 		}
 		keys = append(keys, slices.DeleteFunc(found, p.model.Excepts)...)
 	}
 	p.Count += int64(len(keys))
-	return p.Walk.Done, p.offer(ctx, batchOf(p.model, keys))
+	return p.Walk.Done, p.offer(ctx, refresh.BatchOf(p.model, keys))
 }
 
 func (p *pager) fromTask(ctx context.Context) (bool, error) {
@@ -291,7 +287,7 @@ func (p *pager) fromLetters(ctx context.Context) (bool, error) {
 	if filter.ID != 0 {
 		filter.Status = "" // an ignored one too
 	}
-	letters, err := p.Store.Letters(ctx, filter, min(p.size, rowStride))
+	letters, err := p.Store.Letters(ctx, filter, min(p.size, refresh.ChunkKeys))
 	if err != nil {
 		return false, err
 	}
@@ -302,5 +298,15 @@ func (p *pager) fromLetters(ctx context.Context) (bool, error) {
 		}
 	}
 	p.Total = 1 << 62 // ids say nothing of how far it has come
-	return len(letters) < min(p.size, rowStride), p.offer(ctx, p.Catalog.Batch(dirty, models.Origin{}))
+	return len(letters) < min(p.size, refresh.ChunkKeys), p.offer(ctx, p.Catalog.Batch(dirty, models.Origin{}))
+}
+
+// retiredModel returns the keyspace that a sweep is to clear, if the state says so too.
+func (a *Activities) retiredModel(task models.Task) (*catalog.Model, error) {
+	for _, sweep := range a.Store.Snapshot().Sweeps {
+		if sweep.Retired != nil && sweep.Model == task.Model && slices.Equal(sweep.Retired.Templates, task.Retired.Templates) {
+			return catalog.FromKeyspace(task.Model, *sweep.Retired)
+		}
+	}
+	return nil, mysql.Fault("the state records no such retired keyspace")
 }

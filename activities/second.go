@@ -8,6 +8,7 @@ import (
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 )
 
@@ -17,7 +18,9 @@ func (a *Activities) DeleteAgain(ctx context.Context, packed json.RawMessage) (m
 	if err := json.Unmarshal(packed, &batch); err != nil {
 		return models.Outcome{}, err
 	}
-	return a.Refresh(ctx, batch)
+	batch.Limit = models.TimeLimit{} // nobody would delete what it left
+	applied, err := a.Refresh(ctx, batch)
+	return applied.Outcome, err
 }
 
 // AwaitReplicas returns once every listed replica has reached the barrier. It fails now and then
@@ -29,7 +32,7 @@ func (a *Activities) AwaitReplicas(ctx context.Context, barrier models.Barrier) 
 		if !errors.Is(err, mysql.ErrNotYet) || time.Since(start) > 10*time.Second {
 			return err
 		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
+		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -55,7 +55,7 @@ func (s *Server) addSwitch(ctx context.Context, in *struct{ Body SwitchRequest }
 			return sw, invalid("until: %v", err)
 		}
 	}
-	hasTTL := func(m *catalog.Model) bool { return m.TouchedBy(sw.Selector) && m.Strategy != catalog.Invalidate }
+	hasTTL := func(m *catalog.Model) bool { return m.TouchedBy(sw.Selector) && m.SetsTTL() }
 	switch err := s.checkSelector(sw.Selector); {
 	case err != nil:
 		return sw, err

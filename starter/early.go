@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/catalog"
 )
 
 // earlyDeletes are invalidate keys to unlink the moment their change is read. Their workflow
@@ -28,7 +27,7 @@ func (s *starter) offerEarly(dirtied []models.DirtyKey) {
 		scope := &dirtied[i].Scope
 		m := s.byName[scope.Model]
 		unlimited := m.RateLimit == 0 && m.MinInterval == 0 && scope.PausedBy == 0 && scope.LimitedBy == 0
-		if m.Strategy == catalog.Invalidate && scope.Kind == models.Keys && unlimited && e.count < maxEarly {
+		if m.OnlyDeletes() && scope.Kind == models.Keys && unlimited && e.count < maxEarly {
 			if e.byModel == nil {
 				e.byModel = map[string][]string{}
 			}

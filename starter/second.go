@@ -36,7 +36,7 @@ func (s *starter) followUp(ctx context.Context, batch models.Batch, t ticket) er
 // needsSecondDelete reports whether an application can put an old value back. One that read a
 // generation before it changed writes under the old number, where only a replica can mislead it.
 func (s *starter) needsSecondDelete(m *catalog.Model) bool {
-	return !m.Fills() && (s.MySQL.HasReplicas() || m.Strategy == catalog.Invalidate && m.SecondDelete > 0)
+	return !m.Fills() && (s.MySQL.HasReplicas() || m.OnlyDeletes() && m.SecondDelete > 0)
 }
 
 // secondLane gathers keys into one delayed workflow a second. The checkpoint passes them only

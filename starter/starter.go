@@ -93,7 +93,7 @@ func newStarter(deps *Deps, lease *store.Lease) *starter {
 	s.work, s.stop = context.WithCancel(context.Background())
 	s.queue = newQueue(&s.ledger, deps.Budget, func(b *batch) { s.workers.Go(func() { s.fly(s.work, b) }) })
 	s.airspace.claims = func(model string) bool {
-		return s.byName[model] != nil && s.byName[model].Strategy != catalog.Invalidate
+		return s.byName[model] != nil && !s.byName[model].OnlyDeletes()
 	}
 	s.progress.restore(lease.State.Report, deps.Catalog)
 	s.relay.turn = semaphore.NewWeighted(1)

@@ -44,7 +44,7 @@ func (s *Servers) Examine(ctx context.Context) {
 func (s *Servers) checkTemplates(keys []string) {
 	for _, m := range s.Catalog {
 		for i, t := range m.Keys {
-			if m.Strategy == catalog.Invalidate && len(keys) > 0 && !slices.ContainsFunc(keys, t.Fits) {
+			if m.OnlyDeletes() && len(keys) > 0 && !slices.ContainsFunc(keys, t.Fits) {
 				s.Problems.Warn(m.Path(fmt.Sprintf("key.%d", i)), "%q matches none of the %d keys sampled from Redis; check the application's prefix, and the database in redis.url", t.Source, len(keys))
 			}
 		}

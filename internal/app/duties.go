@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/unstale/unstale/activities"
 	"github.com/unstale/unstale/internal/jobs"
 )
 
@@ -21,32 +20,6 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 			do()
 		}
 	}
-}
-
-func (s *Service) prove(ctx context.Context, acts *activities.Activities) {
-	settings, prover := s.Config.Proof, &activities.Prover{Activities: acts}
-	if settings.Keys == 0 {
-		return
-	}
-	every(ctx, settings.Interval.Std(), func() {
-		round, cancel := context.WithTimeout(ctx, 2*time.Minute)
-		defer cancel()
-		if err := prover.Prove(round, settings.Keys); err != nil { // whatever is down has been reported already
-			s.log.Debug("a round of sampling failed", "error", err)
-		}
-	})
-}
-
-// reviewInterval is how often keys in doubt are looked at again.
-const reviewInterval = 2 * time.Second
-
-func (s *Service) reviewDoubts(ctx context.Context, acts *activities.Activities) {
-	reviewer := &activities.DoubtReviewer{Activities: acts}
-	every(ctx, reviewInterval, func() {
-		if err := reviewer.Review(ctx); err != nil { // whatever is down has been reported already
-			s.log.Debug("a review of keys in doubt failed", "error", err)
-		}
-	})
 }
 
 // markerInterval is how often the marker row is looked for.

@@ -23,10 +23,12 @@ import (
 
 	"github.com/unstale/unstale/activities"
 	"github.com/unstale/unstale/api"
+	"github.com/unstale/unstale/internal/audit"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/jobs"
 	"github.com/unstale/unstale/internal/ownership"
+	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
@@ -154,19 +156,23 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 	node := &starter.Node{}
 	peers := &ownership.Peers{MySQL: s.MySQL, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment, Since: s.store.CreatedAt}
 	owners := &ownership.Classifier{MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Snapshot().Kept[model] }}
-	acts := activities.New(activities.Deps{
-		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log, Settle: node.Settle,
+	refresher := refresh.New(refresh.Deps{
+		Catalog: s.Catalog, MySQL: s.MySQL, Connections: s.Config.MySQL.Connections, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log,
 	})
+	auditor := &audit.Auditor{Refresher: refresher, Settler: node}
+	sampler := &audit.Sampler{Auditor: auditor, Keys: s.Config.Proof.Keys, Interval: s.Config.Proof.Interval.Std()}
+	reviewer := &audit.DoubtReviewer{Auditor: auditor}
+	acts := &activities.Activities{Auditor: auditor}
 	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, MySQL: s.MySQL, RateLimit: s.Config.Jobs.RateLimit}
 	former := slices.Collect(maps.Keys(s.store.Snapshot().Fingerprints))
 	node.Deps = starter.Deps{
 		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond, FallbackAfter: s.Config.Temporal.FallbackAfter.Std(),
 		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
-		Discard: acts.Discard, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
+		Discard: refresher.Delete, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
 		Duties: []func(context.Context){
-			func(ctx context.Context) { s.prove(ctx, acts) },
+			sampler.Run,
 			func(ctx context.Context) { s.keepHouse(ctx, manager, former) },
-			func(ctx context.Context) { s.reviewDoubts(ctx, acts) },
+			reviewer.Run,
 			s.keepInboxes,
 			s.keepMarker,
 		},

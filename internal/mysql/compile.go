@@ -137,7 +137,7 @@ func (c *compiler) template(field, source string, encoded bool, table *catalog.T
 		c.refuse(field, "%v", err)
 	case strings.TrimSpace(source) == "":
 		c.refuse(field, "is empty")
-	case t.IsPattern() && c.model.Strategy != catalog.Invalidate:
+	case t.IsPattern() && !c.model.OnlyDeletes():
 		c.refuse(field, "keys that match {*} can only be deleted; use strategy: invalidate")
 	case c.model.Fills() && t.OneWayFilter() != "":
 		c.refuse(field, "after %s, a key no longer tells which rows to load; name a generated column that holds the result, or use strategy: invalidate", t.OneWayFilter())
@@ -154,7 +154,7 @@ func (c *compiler) template(field, source string, encoded bool, table *catalog.T
 
 func (c *compiler) checkKey(field string, t *keys.Template, table *catalog.Table) {
 	m, names := c.model, keys.Names(t.Columns)
-	if (m.Strategy == catalog.Upsert || len(m.Compare) > 0 && !t.IsConstant()) && !table.IdentifiedBy(t) {
+	if (m.HoldsOneRow() || len(m.Compare) > 0 && !t.IsConstant()) && !table.IdentifiedBy(t) {
 		c.refuse(field, "several rows of %s can have this key; name all the columns of a unique index, or use strategy: rebuild with rows: many", table)
 	}
 	if strings.HasPrefix(t.Prefix(), keys.OwnPrefix) {

@@ -25,7 +25,7 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		c.plan.query = q
 	default:
 		sel := rowSelection(m, m.Keys[0], m.Columns)
-		if field = "where"; m.MemberTemplate != nil {
+		if field = "where"; m.IsCollection() {
 			sel = memberSelection(m, m.Keys[0])
 		}
 		if m.Where == "" && m.Score != "" {

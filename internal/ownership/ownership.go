@@ -126,13 +126,7 @@ func Evident(m *catalog.Model, key string) bool {
 // isRetired reports whether a model was rebuilt from a recorded keyspace, and so has no table.
 func isRetired(m *catalog.Model) bool { return len(m.Triggers) == 0 }
 
-// contentsWithoutSideKey are, for each strategy whose values unstale writes, what those look like once
-// their side keys are evicted. An entry has none, and is always known by its first bytes.
-var contentsWithoutSideKey = map[catalog.Strategy]cache.Content{
-	catalog.Set: cache.Content(cache.Set), catalog.SortedSet: cache.Content(cache.SortedSet), catalog.Generation: cache.Number,
-}
-
 // canHold reports whether a value of the model could look like this.
 func canHold(m *catalog.Model, content cache.Content) bool {
-	return m.Strategy == catalog.Invalidate || content == cache.Nothing || content == cache.Written || content == contentsWithoutSideKey[m.Strategy]
+	return m.OnlyDeletes() || content == cache.Nothing || content == cache.Written || content == cache.Content(m.BareContent())
 }

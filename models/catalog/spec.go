@@ -2,24 +2,10 @@ package catalog
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/unstale/unstale/models"
-)
-
-// Strategy names what a model keeps at its keys.
-type Strategy string
-
-// The strategies.
-const (
-	Invalidate Strategy = "invalidate"
-	Upsert     Strategy = "upsert"
-	Rebuild    Strategy = "rebuild"
-	Set        Strategy = "set"
-	SortedSet  Strategy = "sorted_set"
-	Generation Strategy = "generation"
 )
 
 // Spec is a model as the config states it.
@@ -58,32 +44,6 @@ type Watch struct {
 	Lookup  string   `yaml:"lookup"`
 }
 
-// traits are all that the code outside a strategy's own file knows of it.
-type traits struct {
-	fills    bool // unstale loads and writes the values
-	required []string
-	optional []string
-}
-
-var (
-	commonFields = []string{"table", "key", "strategy", "owns", "except", "changed", "watch", "min_interval", "tenant_column", "rate_limit", "reconcile", "purge"}
-
-	strategies = map[Strategy]traits{
-		Invalidate: {false, nil, []string{"second_delete", "compare"}},
-		Generation: {false, nil, []string{"second_delete", "ttl"}},
-		Upsert:     {true, nil, []string{"columns", "where", "version_column", "fill", "ttl", "tombstone_ttl"}},
-		Rebuild:    {true, []string{"query"}, []string{"rows", "version_column", "fill", "ttl", "tombstone_ttl"}},
-		Set:        {true, []string{"member"}, []string{"where", "fill", "ttl"}},
-		SortedSet:  {true, []string{"member", "score"}, []string{"where", "fill", "ttl"}},
-	}
-)
-
-// Fills reports whether unstale loads the model's values from MySQL and writes them.
-func (s *Spec) Fills() bool { return strategies[s.Strategy].fills }
-
-// FillsAbsent reports whether a change also writes keys that are not cached.
-func (s *Spec) FillsAbsent() bool { return s.Fills() && s.Fill != "cached" }
-
 // OwnsAll reports whether the config says that every key which fits a template is the model's.
 func (s *Spec) OwnsAll() bool { return s.Owns == "all" }
 
@@ -100,7 +60,7 @@ func (s *Spec) Complete(given []string, problems *models.Problems) {
 	}
 	for _, field := range given {
 		if known && !s.Strategy.takes(field) {
-			takers := slices.DeleteFunc(slices.Sorted(maps.Keys(strategies)), func(o Strategy) bool { return !o.takes(field) })
+			takers := slices.DeleteFunc(Strategies(), func(o Strategy) bool { return !o.takes(field) })
 			problems.Add(s.Path(field), "does not apply to %s; remove it, or use one of %v", s.Strategy, takers)
 		}
 	}
@@ -114,8 +74,4 @@ func (s *Spec) Complete(given []string, problems *models.Problems) {
 	} else if !slices.Contains(given, "second_delete") {
 		s.SecondDelete = models.Duration(time.Second)
 	}
-}
-
-func (s Strategy) takes(field string) bool {
-	return slices.Contains(slices.Concat(commonFields, strategies[s].required, strategies[s].optional), field)
 }

@@ -1,4 +1,4 @@
-package activities
+package refresh
 
 import (
 	"bytes"
@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// publishBytes is how much of a load is held before it is written, so that big rows take
+	// publishBytes is how much of a load is buffered before it is written, so that big rows take
 	// bounded memory.
 	publishBytes = 512 << 10
 	tombstoneTTL = 5 * time.Minute
@@ -31,26 +31,26 @@ type entries struct {
 	load  func(context.Context, mysql.Keys, mysql.Emit) error
 }
 
-func (e *entries) refresh(ctx context.Context, targets models.Targets, o options) (t tally, err error) {
-	groups, err := e.parse(ctx, e.model, targets.Keys(), &t)
+func (e *entries) refresh(ctx context.Context, targets models.Targets, o options) (res results, err error) {
+	groups, err := e.parse(ctx, e.model, targets.Keys(), &res)
 	for i := 0; i < len(groups) && err == nil; i++ {
-		err = e.fill(ctx, groups[i], o, &t)
+		err = e.fill(ctx, groups[i], o, &res)
 	}
-	return t, err
+	return res, err
 }
 
 // parse sorts keys by template, and deletes those that cannot be read back. A change can name one
 // after its column's type has been altered.
-func (d *Deps) parse(ctx context.Context, m *catalog.Model, keys []string, t *tally) ([]mysql.Keys, error) {
+func (d *Deps) parse(ctx context.Context, m *catalog.Model, keys []string, res *results) ([]mysql.Keys, error) {
 	groups, strays := mysql.Parse(m, keys)
 	for _, key := range strays {
-		t.fail(key, "the key does not fit the types that its columns had when unstale started; restart it to read them again")
+		res.fail(key, "the key does not fit the types that its columns had when unstale started; restart it to read them again")
 	}
 	_, err := d.Cache.Delete(ctx, strays)
 	return groups, err
 }
 
-func (e *entries) fill(ctx context.Context, keys mysql.Keys, o options, t *tally) error {
+func (e *entries) fill(ctx context.Context, keys mysql.Keys, o options, res *results) error {
 	// Claim before loading, so that a later change voids this value.
 	all, err := e.Cache.Claim(ctx, keys.Names, o.onlyCached)
 	if err != nil {
@@ -59,7 +59,8 @@ func (e *entries) fill(ctx context.Context, keys mysql.Keys, o options, t *tally
 	claims := all[:0]
 	keys = keys.Where(func(i int) bool {
 		claim := all[i]
-		if t.count(claim.Key, claim.Result); claim.Result == cache.Claimed {
+		res.count(claim.Key, claim.Result)
+		if claim.Result == cache.Claimed {
 			claims = append(claims, claim)
 		}
 		return claim.Result == cache.Claimed
@@ -71,10 +72,11 @@ func (e *entries) fill(ctx context.Context, keys mysql.Keys, o options, t *tally
 	slow := time.AfterFunc(cache.OldValueLife/2, func() { _ = e.Cache.ExtendClaims(ctx, claims) })
 	defer slow.Stop()
 
-	out, loaded := outbounds.Get().(*outbound), make([]bool, len(claims))
+	loaded := make([]bool, len(claims))
+	out := outbounds.Get().(*outbound)
 	defer outbounds.Put(out)
-	out.reset(e.Cache, t, o)
-	t.right = slices.Grow(t.right, len(claims))
+	out.reset(e.Cache, res, o)
+	res.right = slices.Grow(res.right, len(claims))
 	err = e.load(ctx, keys, func(i int, version, data []byte) error {
 		loaded[i] = true
 		return out.add(ctx, claims[i], version, data)
@@ -96,8 +98,8 @@ func (e *entries) fill(ctx context.Context, keys mysql.Keys, o options, t *tally
 
 // outbound gathers entries for one round trip.
 type outbound struct {
-	cache *cache.Cache
-	tally *tally
+	cache   *cache.Cache
+	results *results
 	options
 	keys   []string
 	ends   []int // of each value in buffer
@@ -106,13 +108,15 @@ type outbound struct {
 
 var outbounds = sync.Pool{New: func() any { return new(outbound) }}
 
-func (o *outbound) reset(c *cache.Cache, t *tally, settings options) {
-	*o = outbound{c, t, settings, o.keys[:0], o.ends[:0], o.buffer[:0]}
+func (o *outbound) reset(c *cache.Cache, res *results, settings options) {
+	*o = outbound{c, res, settings, o.keys[:0], o.ends[:0], o.buffer[:0]}
 }
 
 func (o *outbound) add(ctx context.Context, claim cache.Claim, version, data []byte) error {
 	o.buffer = cache.AppendEntry(o.buffer, claim.Fence, version, data)
-	if o.keys, o.ends = append(o.keys, claim.Key), append(o.ends, len(o.buffer)); len(o.buffer) < publishBytes {
+	o.keys = append(o.keys, claim.Key)
+	o.ends = append(o.ends, len(o.buffer))
+	if len(o.buffer) < publishBytes {
 		return nil
 	}
 	return o.flush(ctx)
@@ -124,22 +128,26 @@ func (o *outbound) flush(ctx context.Context) error {
 	}
 	values, start := make([][]byte, len(o.ends)), 0
 	for i, end := range o.ends {
-		values[i], start = o.buffer[start:end], end
+		values[i] = o.buffer[start:end]
+		start = end
 	}
-	results, err := o.cache.Publish(ctx, o.keys, values, o.ttl)
-	for i, result := range results {
-		o.tally.count(o.keys[i], result)
+	published, err := o.cache.Publish(ctx, o.keys, values, o.ttl)
+	if len(published) > 0 {
+		o.progress.advance()
 	}
-	o.reset(o.cache, o.tally, o.options)
+	for i, result := range published {
+		o.results.count(o.keys[i], result)
+	}
+	o.reset(o.cache, o.results, o.options)
 	return err
 }
 
 // examineBytes bounds what one examine reads from Redis, going by the size of its first values.
 const examineBytes = 8 << 20
 
-func (e *entries) examine(ctx context.Context, keys []string, full bool) ([]finding, error) {
+func (e *entries) examine(ctx context.Context, keys []string, full bool) ([]Finding, error) {
 	groups, _ := mysql.Parse(e.model, keys)
-	findings := make([]finding, 0, len(keys))
+	findings := make([]Finding, 0, len(keys))
 	for _, group := range groups {
 		for from, n := 0, 16; from < len(group.Names); {
 			to := min(from+n, len(group.Names))
@@ -148,26 +156,32 @@ func (e *entries) examine(ctx context.Context, keys []string, full bool) ([]find
 			if err != nil {
 				return nil, err
 			}
-			findings, from, n = append(findings, found...), to, max(examineBytes*(to-from)/(size+1), 1)
+			findings = append(findings, found...)
+			n = max(examineBytes*(to-from)/(size+1), 1)
+			from = to
 		}
 	}
 	return findings, nil
 }
 
-func (e *entries) compare(ctx context.Context, keys mysql.Keys, full bool) (findings []finding, size int, err error) {
+func (e *entries) compare(ctx context.Context, keys mysql.Keys, full bool) (findings []Finding, size int, err error) {
 	values, err := e.Cache.Get(ctx, keys.Names)
 	if err != nil {
 		return nil, 0, err
 	}
-	findings, cached := make([]finding, len(values)), make([]cache.Entry, len(values))
+	findings, cached := make([]Finding, len(values)), make([]cache.Entry, len(values))
 	var wanted []int
 	keys = keys.Where(func(i int) bool {
-		f, ours := &findings[i], false
-		if f.Key, f.Verdict = keys.Names[i], models.Absent; values[i] != nil {
+		f := &findings[i]
+		f.Finding = models.Finding{Key: keys.Names[i], Verdict: models.Absent}
+		if values[i] != nil {
+			var ours bool
 			cached[i], ours = cache.ParseEntry(*values[i])
-			f.CachedVersion, f.evidence = strings.Clone(cached[i].Version), []string{strings.Clone(cached[i].Fence)}
-			if size += len(*values[i]); full {
-				f.cached = *values[i]
+			f.CachedVersion = strings.Clone(cached[i].Version)
+			f.Evidence = []string{strings.Clone(cached[i].Fence)}
+			size += len(*values[i])
+			if full {
+				f.Cached = *values[i]
 			}
 			switch {
 			case !ours:
@@ -195,10 +209,11 @@ func (e *entries) compare(ctx context.Context, keys mysql.Keys, full bool) (find
 			f.MySQLVersion = string(version)
 		}
 		if full {
-			f.truth = string(data)
+			f.Truth = string(data)
 		}
 		if f.Verdict == models.Fresh || f.Verdict == models.Orphaned {
-			if f.Verdict = models.Stale; sameJSON(entry.Data, data) && f.CachedVersion == f.MySQLVersion {
+			f.Verdict = models.Stale
+			if sameJSON(entry.Data, data) && f.CachedVersion == f.MySQLVersion {
 				f.Verdict = models.Fresh
 			}
 		}

@@ -1,4 +1,4 @@
-package activities
+package audit
 
 import (
 	"cmp"
@@ -15,7 +15,7 @@ import (
 const explainRowsAge = 10 * time.Second
 
 // notOwned returns all of the keys that are not known to be the model's, and those of them that are in Redis.
-func (a *Activities) notOwned(ctx context.Context, m *catalog.Model, keys []string) (present, all []string, err error) {
+func (a *Auditor) notOwned(ctx context.Context, m *catalog.Model, keys []string) (present, all []string, err error) {
 	answer, err := a.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys, RowsSince: time.Now().Add(-explainRowsAge)})
 	if err != nil {
 		return nil, nil, err
@@ -25,7 +25,7 @@ func (a *Activities) notOwned(ctx context.Context, m *catalog.Model, keys []stri
 	return present, all, err
 }
 
-func (a *Activities) whyNotOwned(m *catalog.Model, key string) string {
+func (a *Auditor) whyNotOwned(m *catalog.Model, key string) string {
 	if a.Store.Snapshot().Kept[m.Name].Has(key) {
 		return "it was kept as the application's; unstale doubts reopen undoes that"
 	}
@@ -33,7 +33,7 @@ func (a *Activities) whyNotOwned(m *catalog.Model, key string) string {
 }
 
 // CheckOwned refuses a key that a job would have to leave alone.
-func (a *Activities) CheckOwned(ctx context.Context, keys []string) error {
+func (a *Auditor) CheckOwned(ctx context.Context, keys []string) error {
 	for m, keys := range a.Catalog.ByModel(keys) {
 		present, _, err := a.notOwned(ctx, m, keys)
 		if err != nil {
@@ -47,7 +47,7 @@ func (a *Activities) CheckOwned(ctx context.Context, keys []string) error {
 }
 
 // Explain sets a key beside MySQL. It changes nothing, and reads no key that is not a model's.
-func (a *Activities) Explain(ctx context.Context, key string) (models.Explanation, error) {
+func (a *Auditor) Explain(ctx context.Context, key string) (models.Explanation, error) {
 	m := a.Catalog.Fitting(key)
 	if m == nil {
 		return models.Explanation{}, models.Invalid("no model names this key")
@@ -60,14 +60,13 @@ func (a *Activities) Explain(ctx context.Context, key string) (models.Explanatio
 	case len(all) > 0:
 		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.Absent}, Model: m.Name, Note: "no row names it"}, nil
 	}
-	k := a.keepers[m.Name]
 	// A stalled service is when this is needed most, so the wait for changes in flight is short.
 	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	findings, err := a.verify(brief, k, []string{key}, true)
+	findings, err := a.verify(brief, m, []string{key}, true)
 	note := ""
 	if err != nil || len(findings) == 0 {
-		findings, err = a.examineAll(ctx, k, []string{key}, true)
+		findings, err = a.Examine(ctx, m, []string{key}, true)
 		note = "changes are in flight, and one may yet reach this key"
 	}
 	if err != nil {
@@ -78,5 +77,5 @@ func (a *Activities) Explain(ctx context.Context, key string) (models.Explanatio
 		note = "there is no such row; that is right if this value is how the application says so"
 	}
 	ttl, err := a.Cache.TTL(ctx, key)
-	return models.Explanation{Finding: f.Finding, Model: m.Name, Cached: f.cached, MySQL: f.truth, TTL: models.Duration(ttl), Note: cmp.Or(f.note, note)}, err
+	return models.Explanation{Finding: f.Finding, Model: m.Name, Cached: f.Cached, MySQL: f.Truth, TTL: models.Duration(ttl), Note: cmp.Or(f.LoadError, note)}, err
 }

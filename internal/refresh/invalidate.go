@@ -1,4 +1,4 @@
-package activities
+package refresh
 
 import (
 	"context"
@@ -23,49 +23,25 @@ type invalidate struct {
 
 func newInvalidate(d *Deps, m *catalog.Model) strategy { return invalidate{d, m} }
 
-func (invalidate) stride() int { return rowStride }
+func (invalidate) chunkSize() int { return ChunkKeys }
 
-func (v invalidate) refresh(ctx context.Context, targets models.Targets, o options) (tally, error) {
+func (v invalidate) refresh(ctx context.Context, targets models.Targets, o options) (results, error) {
 	keys := targets.Keys()
-	t := tally{Outcome: models.Outcome{Deleted: len(keys)}}
+	res := results{Outcome: models.Outcome{Deleted: len(keys)}}
 	hits, err := v.Cache.Delete(ctx, keys)
 	if err == nil && !o.again {
 		v.Metrics.Count(v.model.Name, models.Counts{Deletes: int64(len(keys)), Hits: int64(hits)})
 	}
-	return t, err
-}
-
-// unverified reads keys whose values mean nothing to unstale.
-func (d *Deps) unverified(ctx context.Context, keys []string) ([]finding, error) {
-	values, err := d.Cache.Get(ctx, keys)
-	if err != nil {
-		return nil, err
-	}
-	findings := make([]finding, len(keys))
-	var unread []string // absent, or no strings
-	for i, key := range keys {
-		if findings[i].Finding = (models.Finding{Key: key, Verdict: models.Unverified}); values[i] == nil {
-			unread = append(unread, key)
-		} else {
-			findings[i].cached = *values[i]
-		}
-	}
-	absent, err := d.Cache.Absent(ctx, unread)
-	for i := range findings {
-		if len(absent) > 0 && absent[0] == keys[i] {
-			findings[i].Verdict, absent = models.Absent, absent[1:]
-		}
-	}
-	return findings, err
+	return res, err
 }
 
 // examine looks for the row where a key names one, and compares the fields that the model maps.
-func (v invalidate) examine(ctx context.Context, names []string, full bool) ([]finding, error) {
+func (v invalidate) examine(ctx context.Context, names []string, full bool) ([]Finding, error) {
 	findings, err := v.unverified(ctx, names)
 	if err != nil {
 		return nil, err
 	}
-	byKey := map[string]*finding{}
+	byKey := map[string]*Finding{}
 	for i := range findings {
 		if findings[i].Verdict == models.Unverified || full {
 			byKey[findings[i].Key] = &findings[i]
@@ -90,9 +66,11 @@ func (v invalidate) examine(ctx context.Context, names []string, full bool) ([]f
 		}
 		for i, key := range group.Names {
 			f := byKey[key]
-			if f.truth = rows[i]; f.Verdict == models.Unverified {
-				digest := sha256.Sum256([]byte(f.cached + rows[i]))
-				f.Verdict, f.evidence = v.judge(f.cached, rows[i]), []string{string(digest[:])}
+			f.Truth = rows[i]
+			if f.Verdict == models.Unverified {
+				digest := sha256.Sum256([]byte(f.Cached + rows[i]))
+				f.Verdict = v.judge(f.Cached, rows[i])
+				f.Evidence = []string{string(digest[:])}
 			}
 		}
 	}

@@ -1,4 +1,4 @@
-package activities
+package refresh
 
 import (
 	"context"
@@ -15,23 +15,28 @@ import (
 	"github.com/unstale/unstale/models/keys"
 )
 
-// collections keeps a set or a sorted set of the rows that share a key.
+// collections is what set and sorted_set share: a key has a member for each row that names it.
 type collections struct {
 	*Deps
 	pacer
 	model     *catalog.Model
 	redisType cache.CollectionType
+	// packedUpTo is the size up to which Redis, by default, stores such a collection as compactly as text.
+	packedUpTo int
 }
 
-func newSet(d *Deps, m *catalog.Model) strategy {
-	return &collections{Deps: d, model: m, redisType: cache.Set}
+// packedMembers is packedUpTo for members of any kind.
+const packedMembers = 128
+
+func (c *collections) extraSize(key string, members int) int {
+	size := keyOverhead + len(cache.SideKey(key))
+	if members > c.packedUpTo {
+		size += members * memberSize
+	}
+	return size
 }
 
-func newSortedSet(d *Deps, m *catalog.Model) strategy {
-	return &collections{Deps: d, model: m, redisType: cache.SortedSet}
-}
-
-func (c *collections) refresh(ctx context.Context, targets models.Targets, o options) (t tally, err error) {
+func (c *collections) refresh(ctx context.Context, targets models.Targets, o options) (res results, err error) {
 	defer c.time(len(targets))()
 	dirty := map[string][]string{}
 	for _, target := range targets {
@@ -40,32 +45,33 @@ func (c *collections) refresh(ctx context.Context, targets models.Targets, o opt
 	// A collection that is evicted under a change of members comes round again, to be rebuilt.
 	for round := 0; len(dirty) > 0; round++ {
 		if round == 3 {
-			return t, errors.New("Redis evicts a collection as fast as it is built") //nolint:staticcheck // a name
+			return res, errors.New("Redis evicts a collection as fast as it is built") //nolint:staticcheck // a name
 		}
-		groups, err := c.parse(ctx, c.model, slices.Collect(maps.Keys(dirty)), &t)
+		groups, err := c.parse(ctx, c.model, slices.Collect(maps.Keys(dirty)), &res)
 		lost := map[string][]string{}
 		for i := 0; i < len(groups) && err == nil; i++ {
-			err = c.fill(ctx, groups[i], dirty, o, &t, lost)
+			err = c.fill(ctx, groups[i], dirty, o, &res, lost)
 		}
 		if err != nil {
-			return t, err
+			return res, err
 		}
 		dirty = lost
 	}
-	return t, nil
+	return res, nil
 }
 
-func (c *collections) fill(ctx context.Context, parsed mysql.Keys, dirty map[string][]string, o options, t *tally, lost map[string][]string) error {
+func (c *collections) fill(ctx context.Context, parsed mysql.Keys, dirty map[string][]string, o options, res *results, lost map[string][]string) error {
 	claims, err := c.Cache.ClaimCollections(ctx, c.redisType, parsed.Names, o.onlyCached)
 	if err != nil {
 		return err
 	}
 	members := make([][][]keys.Value, len(claims))
 	for i := range claims {
-		t.count(claims[i].Key, claims[i].Result)
+		res.count(claims[i].Key, claims[i].Result)
 		for _, member := range dirty[claims[i].Key] {
 			values, ok := c.model.MemberTemplate.Parse(member)
-			members[i], claims[i].Whole = append(members[i], values), claims[i].Whole || !ok
+			members[i] = append(members[i], values)
+			claims[i].Whole = claims[i].Whole || !ok
 		}
 		claims[i].Whole = claims[i].Whole || len(members[i]) == 0
 	}
@@ -75,7 +81,8 @@ func (c *collections) fill(ctx context.Context, parsed mysql.Keys, dirty map[str
 		part := parsed.Where(func(i int) bool {
 			wanted := claims[i].Result == cache.Claimed && claims[i].Whole == whole
 			if wanted {
-				changes, only = append(changes, cache.CollectionChange{CollectionClaim: claims[i]}), append(only, members[i])
+				changes = append(changes, cache.CollectionChange{CollectionClaim: claims[i]})
+				only = append(only, members[i])
 			}
 			return wanted
 		})
@@ -91,7 +98,8 @@ func (c *collections) fill(ctx context.Context, parsed mysql.Keys, dirty map[str
 		}
 		size := 0
 		for i := range changes {
-			if changes[i].Members = loaded[i]; !whole {
+			changes[i].Members = loaded[i]
+			if !whole {
 				changes[i].Members, changes[i].Remove = split(loaded[i], dirty[changes[i].Key])
 			}
 			size += keyOverhead + memberSize*len(changes[i].Members)
@@ -99,12 +107,14 @@ func (c *collections) fill(ctx context.Context, parsed mysql.Keys, dirty map[str
 		if err := o.checkRoom(ctx, c.Cache, size); err != nil {
 			return err
 		}
-		results, err := c.Cache.PublishCollections(ctx, c.redisType, changes, o.ttl, c.MySQL.Limits().Members)
+		published, err := c.Cache.PublishCollections(ctx, c.redisType, changes, o.ttl, c.MySQL.Limits().Members)
 		if err != nil {
 			return err
 		}
-		for i, result := range results {
-			if t.count(changes[i].Key, result); result == cache.Lost {
+		o.progress.advance()
+		for i, result := range published {
+			res.count(changes[i].Key, result)
+			if result == cache.Lost {
 				lost[changes[i].Key] = nil
 			}
 		}
@@ -126,7 +136,7 @@ func split(loaded map[string]float64, dirty []string) (present cache.Members, go
 	return present, gone
 }
 
-func (c *collections) examine(ctx context.Context, keys []string, full bool) (findings []finding, err error) {
+func (c *collections) examine(ctx context.Context, keys []string, full bool) (findings []Finding, err error) {
 	defer c.time(len(keys))()
 	groups, _ := mysql.Parse(c.model, keys)
 	for _, group := range groups {
@@ -139,7 +149,7 @@ func (c *collections) examine(ctx context.Context, keys []string, full bool) (fi
 			return nil, err
 		}
 		for i, key := range group.Names {
-			f := finding{Finding: models.Finding{Key: key, Verdict: models.Foreign}, evidence: []string{types[i]}}
+			f := Finding{Finding: models.Finding{Key: key, Verdict: models.Foreign}, Evidence: []string{types[i]}}
 			var cached cache.Members
 			switch types[i] {
 			case "none":
@@ -148,10 +158,10 @@ func (c *collections) examine(ctx context.Context, keys []string, full bool) (fi
 				if cached, err = c.Cache.Collection(ctx, c.redisType, key); err != nil {
 					return nil, err
 				}
-				f.Verdict, f.evidence = judge(cached, loaded[i])
+				f.Verdict, f.Evidence = judge(cached, loaded[i])
 			}
 			if full {
-				f.cached, f.truth = c.show(cached), c.show(loaded[i])
+				f.Cached, f.Truth = c.show(cached), c.show(loaded[i])
 			}
 			findings = append(findings, f)
 		}

@@ -1,4 +1,4 @@
-package activities
+package refresh
 
 import (
 	"context"
@@ -16,4 +16,4 @@ func newUpsert(d *Deps, m *catalog.Model) strategy {
 	}}}
 }
 
-func (*upsert) stride() int { return rowStride }
+func (*upsert) chunkSize() int { return ChunkKeys }

@@ -1,4 +1,4 @@
-package activities
+package audit
 
 import (
 	"fmt"

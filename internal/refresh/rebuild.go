@@ -1,11 +1,9 @@
-package activities
+package refresh
 
 import (
 	"context"
 	"maps"
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
@@ -31,32 +29,35 @@ func newRebuild(d *Deps, m *catalog.Model) strategy {
 // refresh minds collations. Where MySQL takes 'Bob' and 'BOB' for equal, a change to either alters
 // the value at both keys. So it refreshes every spelling that a row has, and deletes any other,
 // which no later change would find.
-func (r *rebuild) refresh(ctx context.Context, targets models.Targets, o options) (tally, error) {
+func (r *rebuild) refresh(ctx context.Context, targets models.Targets, o options) (results, error) {
 	before, err := r.spellings(ctx, targets.Keys())
 	if err != nil {
-		return tally{}, err
+		return results{}, err
 	}
 	if before == nil {
 		return r.entries.refresh(ctx, targets, o)
 	}
 	spelled := slices.Sorted(maps.Keys(before))
-	var t tally
-	for chunk := range slices.Chunk(spelled, r.stride()) {
+	var res results
+	for chunk := range slices.Chunk(spelled, r.chunkSize()) {
 		part, err := r.entries.refresh(ctx, models.TargetsOf(chunk), o)
-		if t.add(part); err != nil {
-			return t, err
+		res.add(part)
+		if err != nil {
+			return res, err
 		}
 	}
 	// A row may have left, and its own refresh have run, between the first look and the claim.
 	all := slices.Compact(slices.Sorted(slices.Values(append(targets.Keys(), spelled...))))
 	after, err := r.spellings(ctx, all)
 	if err != nil {
-		return t, err
+		return res, err
 	}
 	gone := slices.DeleteFunc(all, func(key string) bool { return before[key] && after[key] })
-	t.Deleted, t.right, t.also = t.Deleted+len(gone), append(t.right, gone...), spelled
+	res.Deleted += len(gone)
+	res.right = append(res.right, gone...)
+	res.also = spelled
 	_, err = r.Cache.Delete(ctx, gone)
-	return t, err
+	return res, err
 }
 
 // spellings returns the keys that rows spell and MySQL takes for one of these, or nil if the
@@ -82,7 +83,7 @@ func (r *rebuild) spellings(ctx context.Context, names []string) (map[string]boo
 }
 
 // examine calls a spelling that no row has an orphan, whatever its value: no change would mend it.
-func (r *rebuild) examine(ctx context.Context, keys []string, full bool) ([]finding, error) {
+func (r *rebuild) examine(ctx context.Context, keys []string, full bool) ([]Finding, error) {
 	findings, err := r.entries.examine(ctx, keys, full)
 	if err != nil {
 		return nil, err
@@ -94,21 +95,4 @@ func (r *rebuild) examine(ctx context.Context, keys []string, full bool) ([]find
 		}
 	}
 	return findings, err
-}
-
-// A pacer sizes loads whose cost is not known beforehand, so that each takes a moment: a claim
-// must not wait behind many slow queries.
-type pacer struct{ keys atomic.Int64 }
-
-const pacedLoad = 200 * time.Millisecond
-
-func (p *pacer) stride() int { return int(max(p.keys.Load(), 1)) }
-
-// time starts timing a load of n keys.
-func (p *pacer) time(n int) (stop func()) {
-	start := time.Now()
-	return func() {
-		affordable := int64(n) * int64(pacedLoad) / int64(time.Since(start)+1)
-		p.keys.Store(min(affordable, 4*int64(p.stride()), rowStride))
-	}
 }

@@ -1,0 +1,19 @@
+package refresh
+
+import (
+	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/models/keys"
+)
+
+// packedIntegers is the size up to which Redis, by default, stores a set of integers compactly.
+const packedIntegers = 512
+
+// newSet keeps a set of the rows that share a key.
+func newSet(d *Deps, m *catalog.Model) strategy {
+	set := &collections{Deps: d, model: m, redisType: cache.Set, packedUpTo: packedMembers}
+	if first := m.MemberTemplate.Columns[0]; first.Kind == keys.Integer && m.Member == "{"+first.Name+"}" {
+		set.packedUpTo = packedIntegers
+	}
+	return set
+}
