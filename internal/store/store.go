@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/glebarez/sqlite"
 	driver "github.com/go-sql-driver/mysql"
+	"github.com/libtnb/sqlite"
 	"gorm.io/driver/mysql"
 	"gorm.io/gorm"
 	"gorm.io/gorm/clause"
@@ -46,7 +46,8 @@ type Store struct {
 // OpenSQLite opens, and if need be creates, a file. The caller makes sure that no other process has it.
 func OpenSQLite(ctx context.Context, file string) (*Store, error) {
 	name := "file:" + (&url.URL{Path: file}).EscapedPath()
-	return open(ctx, sqlite.Open(name+"?_pragma=journal_mode(WAL)&_pragma=busy_timeout(10000)&_txlock=immediate"), false)
+	// SQLite compares times as text, so their format must stay that of the rows which are there.
+	return open(ctx, sqlite.Open(name+"?_pragma=journal_mode(WAL)&_pragma=busy_timeout(10000)&_txlock=immediate&_time_format=sqlite"), false)
 }
 
 // OpenMySQL opens the tables in a database, and if need be creates them.
