@@ -9,7 +9,7 @@ import (
 
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/refresh"

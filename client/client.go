@@ -11,9 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/semaphore"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 )
 
 var (
@@ -29,8 +28,8 @@ type Cache[K comparable, V any] struct {
 	redis   redis.UniversalClient
 	reader  cache.Reader
 	codec   codec[V]
-	local   *local[V] // or nil
-	loads   *semaphore.Weighted
+	local   *local[V]     // or nil
+	loads   chan struct{} // has an element for each call of the loader that is under way
 	fresh   atomic.Pointer[freshness]
 	retryAt atomic.Int64 // the instant until which Redis is left alone
 	counts  counts
@@ -55,7 +54,7 @@ func New[K comparable, V any](rdb redis.UniversalClient, options Options[K, V]) 
 	if err := options.complete(); err != nil {
 		return nil, err
 	}
-	c := &Cache[K, V]{options: options, redis: rdb, codec: newCodec(options.Format, options.Version), loads: semaphore.NewWeighted(int64(options.MaxLoads))}
+	c := &Cache[K, V]{options: options, redis: rdb, codec: newCodec(options.Format, options.Version), loads: make(chan struct{}, options.MaxLoads)}
 	c.reader = cache.Reader{Cache: cache.New(rdb, options.LoadTimeout), Own: options.Format != nil, Lease: options.LoadTimeout, RefreshAfter: options.RefreshAfter}
 	if options.LocalSize > 0 {
 		c.local = newLocal[V](options.LocalSize, options.Tier != TTLOnly)

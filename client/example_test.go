@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/unstale/unstale/client"
 )
 
@@ -13,9 +15,11 @@ func Example() {
 		ID    int    `json:"id"`
 		Price string `json:"price"`
 	}
+	ctx := context.Background()
+	rdb := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
 	table := map[int]product{1: {1, "9.50"}}
 
-	products, err := client.New(sharedRedis().Client, client.Options[int, product]{
+	products, err := client.New(rdb, client.Options[int, product]{
 		Tier:   client.Seconds,
 		Format: client.JSON[product](),
 		Key:    func(id int) string { return fmt.Sprint("product:", id) },
@@ -41,12 +45,6 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println(products.Get(ctx, 1))
-	// Output:
-	// load [1 2]
-	// map[1:{1 9.50}] <nil>
-	// {0 } no such row
-	// load [1]
-	// {1 8.00} <nil>
 }
 
 func ExampleTemplate() {

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 )
 
 // Format is how an application writes its own keys. Code that reads them with a plain GET goes on

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 )
 
 // bypass answers wants from the primary, and caches nothing.
@@ -65,10 +65,10 @@ func (c *Cache[K, V]) fill(ctx context.Context, wants []*want[K, V]) error {
 func (c *Cache[K, V]) load(ctx context.Context, wants []*want[K, V], loader Loader[K, V]) error {
 	ctx, cancel := context.WithTimeout(ctx, c.options.LoadTimeout)
 	defer cancel()
-	if err := c.loads.Acquire(ctx, 1); err != nil {
+	if err := c.beginLoad(ctx); err != nil {
 		return fmt.Errorf("wait for a turn to load %s: %w", wants[0].key, err)
 	}
-	defer c.loads.Release(1)
+	defer func() { <-c.loads }()
 	ids := make([]K, len(wants))
 	for i, w := range wants {
 		ids[i] = w.id
@@ -90,4 +90,17 @@ func (c *Cache[K, V]) load(ctx context.Context, wants []*want[K, V], loader Load
 		w.row = rows[w.key]
 	}
 	return nil
+}
+
+// beginLoad waits until fewer than MaxLoads are under way.
+func (c *Cache[K, V]) beginLoad(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case c.loads <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/unstale/unstale/internal/cache"
-	"github.com/unstale/unstale/internal/deadline"
+	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/client/shared/deadline"
 )
 
 const (

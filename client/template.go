@@ -3,7 +3,7 @@ package client
 import (
 	"fmt"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 )
 
 // Template spells the keys of a model that unstale fills, such as upsert and rebuild. Those

@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/unstale/unstale/internal/deadline"
+	"github.com/unstale/unstale/client/shared/deadline"
 )
 
 const (
@@ -52,7 +52,8 @@ func (c *Cache[K, V]) redisFailed(ctx context.Context, err error) {
 	if err == nil || deadline.Err(ctx) != nil {
 		return
 	}
-	if _, answered := errors.AsType[redis.Error](err); !answered {
+	var reply redis.Error
+	if !errors.As(err, &reply) {
 		c.retryAt.Store(int64(now() + redisPause))
 	}
 	c.survive(err)

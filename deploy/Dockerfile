@@ -3,6 +3,8 @@ FROM --platform=$BUILDPLATFORM golang:1.26-alpine AS build
 ENV CGO_ENABLED=0 GOTOOLCHAIN=auto
 WORKDIR /src
 COPY go.mod go.sum ./
+COPY client/go.mod client/
+COPY client/gormplugin/go.mod client/gormplugin/
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION=dev

@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 )
 
 // AppendJSON appends a value of that kind as JSON. It is the one encoder of cached values.

@@ -1,6 +1,6 @@
 package models
 
-import "github.com/unstale/unstale/models/keys"
+import "github.com/unstale/unstale/client/shared/keys"
 
 // Keyspace is all that is needed to recognise a model's keys without its config or its table.
 type Keyspace struct {

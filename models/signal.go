@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 )
 
 // The names by which inboxes are run, sent changes and asked.

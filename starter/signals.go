@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/unstale/unstale/internal/deadline"
+	"github.com/unstale/unstale/client/shared/deadline"
 )
 
 const (

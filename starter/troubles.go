@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unstale/unstale/internal/deadline"
+	"github.com/unstale/unstale/client/shared/deadline"
 )
 
 // What the starter may have trouble with.

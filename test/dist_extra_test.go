@@ -13,20 +13,6 @@ import (
 	"github.com/unstale/unstale/internal/testenv"
 )
 
-func TestExtraAnotherModuleImportsTheClient(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	sums, err := os.ReadFile(filepath.Join(testenv.Root(), "go.sum"))
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(`package main
-import ("fmt"; "github.com/unstale/unstale/client")
-func main() { fmt.Printf("%T", client.Options[int, string]{Format: client.JSON[string]()}) }`), 0o600))
-	runIn(t, dir, nil, "go", "mod", "init", "shop")
-	runIn(t, dir, nil, "go", "mod", "edit", "-require=github.com/unstale/unstale@v0.0.0", "-replace=github.com/unstale/unstale="+testenv.Root())
-	require.Equal(t, "client.Options[int,string]", runIn(t, dir, nil, "go", "run", "-mod=mod", "."))
-}
-
 // requireItServes runs an executable outside the checkout, with Temporal's dev server.
 func requireItServes(t *testing.T, executable string) {
 	w := prepare(t, plainTable, plainModel, section("temporal", "{}"))

@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/unstale/unstale/api"
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // A sharedRedis is a world whose models have random text templates, with an application that keeps

@@ -7,7 +7,7 @@ const LEASE = 5000
 const TTL = 30 * 60 * 1000
 const MISSING_TTL = 5 * 60 * 1000
 
-// redis is an ioredis client, and folder holds a copy of internal/cache/lua. The result is
+// redis is an ioredis client, and folder holds a copy of client/shared/cache/lua. The result is
 // get(key, load), where load reads the primary and returns the row that key names, or null.
 export function readThrough(redis, folder) {
   const source = (name) => readFileSync(`${folder}/${name}.lua`, 'utf8')

@@ -10,7 +10,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/metrics"
 	"github.com/unstale/unstale/internal/mysql"

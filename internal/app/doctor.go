@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // sampleSize is about how many names of keys doctor and init read.

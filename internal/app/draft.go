@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/propose"

@@ -13,8 +13,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // go-redis would print every failed dial; the callers report those that matter.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/internal/wait"

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // A selection tests keys against a DoubtSelector, and notes which of its keys and patterns matched.

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"unicode/utf8"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 
 	collations "github.com/pingcap/tidb/pkg/parser/charset"
 	"golang.org/x/text/encoding"

@@ -10,7 +10,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 )
 
 // A column knows how long its values are in a row image, and how to spell them.

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/charmap"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 )
 
 // A dialect is one format's way of spelling values.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unstale/unstale/models/keys"
+	"github.com/unstale/unstale/client/shared/keys"
 )
 
 // A connectSchema is Kafka Connect's description of a value.

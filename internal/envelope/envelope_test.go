@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 var columns = map[string]keys.Column{

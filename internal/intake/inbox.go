@@ -13,7 +13,7 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 
-	"github.com/unstale/unstale/internal/deadline"
+	"github.com/unstale/unstale/client/shared/deadline"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
 )

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/envelope"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // reduce turns a change into its keys, or into nil if it concerns no model. The note is for its sender.

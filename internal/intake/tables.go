@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // tables is what is known of the schema. With the binlog off nothing tells of DDL, so it expires.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // CheckPlans warns of each query and lookup of m that no index serves.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Find reads columns of one row. It returns nil if there is no such row.

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // namers lists the tables whose rows spell a template's keys: the model's own, and those that it

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/unstale/unstale/internal/deadline"
+	"github.com/unstale/unstale/client/shared/deadline"
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // kindOf takes a type's name from information_schema or from a result.

@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Keys are keys of one template, each with the values that it parsed to.

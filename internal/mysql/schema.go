@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/sqltext"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // schemaCache holds what information_schema said, until a DDL statement may have changed it.

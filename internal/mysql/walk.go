@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Walk is a place in a pass over every key that a model's rows name. The zero Walk is the start.

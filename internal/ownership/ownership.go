@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Classifier sorts keys by whose they are.

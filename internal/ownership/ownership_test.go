@@ -8,14 +8,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 const entry = `{"fence":"0123456789abcdef01234567.","data":1}`

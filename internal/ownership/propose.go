@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Proposal is an entry for a model's except, and how many keys it covers.

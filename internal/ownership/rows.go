@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // maxSearches bounds the readings of one key that MySQL is asked about.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // stateWords mark keys that hold what MySQL does not, which a delete would lose.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Admit returns a batch without the keys and patterns that are in no keyspace of their model, and

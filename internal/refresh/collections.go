@@ -8,11 +8,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // collections is what set and sorted_set share: a key has a member for each row that names it.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"

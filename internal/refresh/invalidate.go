@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // invalidate deletes the application's own keys.

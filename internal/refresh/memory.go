@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // patternMatcher returns the prefix that all the patterns share, and a test for any of them whose

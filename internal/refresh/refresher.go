@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/metrics"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/ownership"

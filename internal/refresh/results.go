@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )

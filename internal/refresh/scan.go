@@ -3,7 +3,7 @@ package refresh
 import (
 	"context"
 
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 )
 
 const (

@@ -1,9 +1,9 @@
 package refresh
 
 import (
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // packedIntegers is the size up to which Redis, by default, stores a set of integers compactly.

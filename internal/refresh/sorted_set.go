@@ -1,7 +1,7 @@
 package refresh
 
 import (
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/models/catalog"
 )
 

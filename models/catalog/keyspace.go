@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Template finds the template that a key fits, and the values that it was made from. A constant key

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 func sampleModel(t require.TestingT, name string, templates ...string) *Model {

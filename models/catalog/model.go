@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Model is a Spec that has been checked against the schema.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/models/keys"
 )
 
 // Purge is one of a model's purge entries, as the config states it. Its URL and headers may hold

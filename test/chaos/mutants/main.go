@@ -25,8 +25,8 @@ type mutant struct {
 
 var mutants = []mutant{
 	{"the fence", []edit{
-		{"internal/cache/lua/publish.lua", "if fenced and find(new, fenced, 1, true) == 1 then", "if true then"},
-		{"internal/cache/lua/publish_own.lua", "if not holds(redis.call('GET', KEYS[2]), claim_head(ARGV[1])) then", "if false then"},
+		{"client/shared/cache/lua/publish.lua", "if fenced and find(new, fenced, 1, true) == 1 then", "if true then"},
+		{"client/shared/cache/lua/publish_own.lua", "if not holds(redis.call('GET', KEYS[2]), claim_head(ARGV[1])) then", "if false then"},
 	}, "redis-evict|redis-flush"},
 	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-hold"},
 	{"the rollback repair", []edit{{"starter/shards.go", "if w.known != nil && ", "if false && "}}, "redis-snapshot"},

@@ -191,4 +191,4 @@ func flag(on bool) string {
 }
 
 // IsFull reports whether Redis refused a write for lack of memory. It still takes deletes then.
-func IsFull(err error) bool { return redis.IsOOMError(err) }
+func IsFull(err error) bool { return redis.HasErrorPrefix(err, "OOM ") }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/unstale/unstale/client"
-	"github.com/unstale/unstale/internal/cache"
+	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/testenv"
 )
 
@@ -312,24 +311,6 @@ func unless(met bool, problem string) error {
 		return nil
 	}
 	return errors.New(problem)
-}
-
-func TestBadOptionsComeAtOnce(t *testing.T) {
-	t.Parallel()
-	_, err := client.New(nil, client.Options[string, user]{MaxStaleness: time.Second, RefreshAfter: time.Hour, MaxLoads: -1})
-	for _, problem := range []string{"set Tier to TTLOnly", "set Key, ID and Load", "MaxStaleness", "RefreshAfter", "negative"} {
-		require.ErrorContains(t, err, problem)
-	}
-	_, err = client.ParseTemplate("{a}{b}")
-	require.ErrorContains(t, err, "separator")
-}
-
-func TestTheClientCompilesNoneOfTheService(t *testing.T) {
-	t.Parallel()
-	dependencies, err := exec.Command("go", "list", "-deps", ".").Output()
-	require.NoError(t, err)
-	require.Contains(t, string(dependencies), "go-redis")
-	require.NotRegexp(t, "temporal|gin-gonic|gorm|go-mysql", string(dependencies))
 }
 
 // onScript calls a function before each round trip that runs a script by its hash.

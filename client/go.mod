@@ -1,0 +1,19 @@
+module github.com/unstale/unstale/client
+
+go 1.24.0
+
+require (
+	github.com/maypok86/otter/v2 v2.3.0
+	github.com/redis/go-redis/v9 v9.7.3
+	github.com/sigurn/crc16 v0.0.0-20211026045750-20ab5afb07e3
+	github.com/stretchr/testify v1.11.1
+	pgregory.net/rapid v1.2.0
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.2.0 // indirect
+	github.com/davecgh/go-spew v1.1.1 // indirect
+	github.com/dgryski/go-rendezvous v0.0.0-20200823014737-9f7001d12a5f // indirect
+	github.com/pmezard/go-difflib v1.0.0 // indirect
+	gopkg.in/yaml.v3 v3.0.1 // indirect
+)
