@@ -31,14 +31,23 @@ func (b *bench) populate(w workload) *sql.DB {
 	db := b.mysql.Database(b, database)
 	db.SetMaxOpenConns(1)
 	testenv.Exec(b, db, "SET sql_log_bin = 0, cte_max_recursion_depth = 100000; "+w.schema)
-	for from := 1; from <= w.rows; from += 100_000 {
-		testenv.Exec(b, db, fmt.Sprintf("INSERT INTO orders WITH RECURSIVE s(i) AS (SELECT %d UNION ALL SELECT i + 1 FROM s WHERE i < %d) SELECT %s FROM s", from, min(from+99_999, w.rows), w.fill))
+	for _, insert := range inserts("orders", w.fill, w.rows) {
+		testenv.Exec(b, db, insert)
 	}
 	if w.then != "" {
 		testenv.Exec(b, db, w.then)
 	}
 	testenv.Exec(b, db, "ANALYZE TABLE orders; SET sql_log_bin = 1")
 	return db
+}
+
+// inserts returns the statements that fill a table with these values for each row number i.
+func inserts(table, values string, rows int) (statements []string) {
+	const format = "INSERT INTO %s WITH RECURSIVE s(i) AS (SELECT %d UNION ALL SELECT i + 1 FROM s WHERE i < %d) SELECT %s FROM s"
+	for from := 1; from <= rows; from += 100_000 {
+		statements = append(statements, fmt.Sprintf(format, table, from, min(from+99_999, rows), values))
+	}
+	return statements
 }
 
 func (b *bench) position() models.Position {
@@ -49,11 +58,13 @@ func (b *bench) position() models.Position {
 
 // backlog writes a log once, and times each pipeline from its launch until it has caught up.
 func (b *bench) backlog(w workload) {
-	db, nodes := b.populate(w), []*testenv.Redis{b.redis}
+	db := b.populate(w)
+	nodes := []*testenv.Redis{b.redis}
 	var cache redis.UniversalClient = b.redis.Client
 	if w.cluster {
 		cluster := testenv.StartCluster(b)
-		nodes, cache = cluster.Nodes, cluster.Client
+		nodes = cluster.Nodes
+		cache = cluster.Client
 	}
 	addresses := []string{b.mysql.Address(), nodes[0].Address(), b.temporal.Address()}
 	for i := 0; w.delayed && i < len(addresses); i++ {
@@ -127,7 +138,9 @@ func (b *bench) catchUp(u *testenv.Unstale, nodes []*testenv.Redis, cache redis.
 		}
 		return err
 	})
-	if s.workflows, s.peak = u.Metric("unstale_workflows_total"), b.peak(u.Child); u.Metric("unstale_sweeps_total") > 0 {
+	s.workflows = u.Metric("unstale_workflows_total")
+	s.peak = b.peak(u.Child)
+	if u.Metric("unstale_sweeps_total") > 0 {
 		b.Fatalf("the backlog was swept:\n%s", u.Tail())
 	}
 	u.Stop()
@@ -136,7 +149,8 @@ func (b *bench) catchUp(u *testenv.Unstale, nodes []*testenv.Redis, cache redis.
 
 func (b *bench) measure(nodes []*testenv.Redis, run func() *process.Child) (s sample) {
 	read := func(sign float64) {
-		s.cpu[1], s.cpu[3] = s.cpu[1]+sign*b.cpu(b.mysql.Child), s.cpu[3]+sign*b.cpu(b.temporal.Child)
+		s.cpu[1] += sign * b.cpu(b.mysql.Child)
+		s.cpu[3] += sign * b.cpu(b.temporal.Child)
 		for _, node := range nodes {
 			s.cpu[2] += sign * b.cpu(node.Child)
 		}
@@ -147,7 +161,8 @@ func (b *bench) measure(nodes []*testenv.Redis, run func() *process.Child) (s sa
 	var child *process.Child
 	s.seconds = timed(func() { child = run() })
 	read(1)
-	s.cpu[0], s.peak = b.cpu(child), b.peak(child)
+	s.cpu[0] = b.cpu(child)
+	s.peak = b.peak(child)
 	return s
 }
 
@@ -165,12 +180,13 @@ func (b *bench) eachKey(cache redis.UniversalClient, expected [][]string, queue 
 
 // verify checks every expected key.
 func (b *bench) verify(cache redis.UniversalClient, expected [][]string) {
-	const holds = `local kind = redis.call('TYPE', KEYS[1]).ok
+	const check = `local kind = redis.call('TYPE', KEYS[1]).ok
 		local value = kind == 'none' and 'NULL' or tostring(redis.call(({string = 'GET', set = 'SCARD', zset = 'ZCARD'})[kind], KEYS[1]))
 		if value == ARGV[1] or kind == 'string' and ARGV[1] ~= 'NULL' and value:find(ARGV[1], 1, true) then return 1 end
-		return redis.error_reply(KEYS[1] .. ' holds ' .. value .. ', not ' .. ARGV[1])`
-	sum, err := cache.ScriptLoad(ctx, holds).Result()
-	if testenv.Check(b, err); len(expected) == 0 {
+		return redis.error_reply(KEYS[1] .. ' has ' .. value .. ', not ' .. ARGV[1])`
+	sum, err := cache.ScriptLoad(ctx, check).Result()
+	testenv.Check(b, err)
+	if len(expected) == 0 {
 		b.Fatalf("no key is expected")
 	}
 	b.eachKey(cache, expected, func(pipe redis.Pipeliner, key, want string) { pipe.EvalSha(ctx, sum, []string{key}, want) })

@@ -104,7 +104,10 @@ func runBaseline(text string) {
 	var settings baseline
 	must(json.Unmarshal([]byte(text), &settings))
 	c := canal.NewDefaultConfig()
-	c.Addr, c.User, c.Dump.ExecutionPath, c.IncludeTableRegex = settings.MySQL, "root", "", []string{settings.Tables}
+	c.Addr = settings.MySQL
+	c.User = "root"
+	c.Dump.ExecutionPath = ""
+	c.IncludeTableRegex = []string{settings.Tables}
 	c.Logger = slog.New(slog.DiscardHandler)
 	reader, err := canal.NewCanal(c)
 	must(err)
@@ -125,7 +128,8 @@ func runBaseline(text string) {
 			flush()
 		case writes := <-w.events:
 			for _, write := range writes {
-				if pipe.Set(ctx, write.key, write.value, 0); pipe.Len() == baselineBatch {
+				pipe.Set(ctx, write.key, write.value, 0)
+				if pipe.Len() == baselineBatch {
 					flush()
 				}
 			}

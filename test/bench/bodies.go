@@ -26,7 +26,8 @@ func (b *bench) wrongBodies() {
 					refusal, _ := errors.AsType[testenv.Refusal](u.Try(strings.NewReplacer("{id}", "1", "{model}", "t").Replace(call), body, nil))
 					mu.Lock()
 					defer mu.Unlock()
-					sent, longest = sent+1, max(longest, len(refusal.Body))
+					sent++
+					longest = max(longest, len(refusal.Body))
 				})
 			}
 			all.Wait()

@@ -45,7 +45,7 @@ func (b *bench) jobs() {
 	db := b.mysql.Open(b, database)
 	u := b.unstale(`{m: {table: orders, key: "order:{id}", strategy: upsert, ttl: 24h}, live: {table: live, key: "live:{id}", strategy: upsert}}`)
 	u.Start()
-	const flatOut = `{"model":"m","rate_limit":100000000}`
+	const unlimited = `{"model":"m","rate_limit":100000000}`
 	names, paths := []string{"plain copy", "backfill", "reconciliation"}, []string{"", "/v1/backfills", "/v1/reconciliations"}
 	seconds, delays := make([][]float64, len(names)), make([][]delay, len(names))
 	for range *runs {
@@ -54,7 +54,7 @@ func (b *bench) jobs() {
 		testenv.Check(b, b.redis.Client.FlushAll(ctx).Err())
 		var done [2]models.Progress
 		for i := range done {
-			seconds[i+1] = append(seconds[i+1], timed(func() { done[i] = u.Job(paths[i+1], flatOut).Progress }))
+			seconds[i+1] = append(seconds[i+1], timed(func() { done[i] = u.Job(paths[i+1], unlimited).Progress }))
 		}
 		if done[0].Published != w.rows || done[1].Keys < 2*w.rows || done[1].Drift != (models.Drift{}) {
 			b.Fatalf("the jobs came to %+v", done)

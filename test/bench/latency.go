@@ -3,9 +3,6 @@ package main
 import (
 	"database/sql"
 	"fmt"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,49 +15,11 @@ const (
 	liveCommits = 5 * liveRate
 )
 
-// A delay is percentiles, in milliseconds.
-type delay struct{ p50, p99 float64 }
-
-// live commits single rows at a steady rate. For each it times from the sending of the UPDATE
-// until Redis announces an event on its key.
-func (b *bench) live(db *sql.DB, table, event string) delay {
-	testenv.Check(b, b.redis.Client.ConfigSet(ctx, "notify-keyspace-events", "K$g").Err())
-	defer b.redis.Client.ConfigSet(ctx, "notify-keyspace-events", "")
-	prefix := "__keyspace@0__:" + table + ":"
-	events := b.redis.Client.PSubscribe(ctx, prefix+"*")
-	defer func() { _ = events.Close() }()
-	_, err := events.Receive(ctx)
-	testenv.Check(b, err)
-
-	var sent sync.Map
-	var writers sync.WaitGroup
-	defer writers.Wait()
-	start := time.Now()
-	for first := range 4 {
-		writers.Go(func() {
-			for id := 1 + first; id <= liveCommits; id += 4 {
-				time.Sleep(time.Until(start.Add(time.Duration(id) * time.Second / liveRate)))
-				sent.Store(fmt.Sprint(id), time.Now())
-				testenv.Exec(b, db, "UPDATE "+table+" SET version = version + 1 WHERE id = ?", id)
-			}
-		})
-	}
-	var delays []float64
-	for len(delays) < liveCommits {
-		message, err := events.ReceiveTimeout(ctx, 30*time.Second)
-		testenv.Check(b, err)
-		if m, ok := message.(*redis.Message); ok && m.Payload == event {
-			if at, first := sent.LoadAndDelete(strings.TrimPrefix(m.Channel, prefix)); first {
-				delays = append(delays, time.Since(at.(time.Time)).Seconds()*1000)
-			}
-		}
-	}
-	slices.Sort(delays)
-	return delay{delays[len(delays)/2], delays[len(delays)*99/100]}
+// live measures the delay of single-row commits to a table.
+func (b *bench) live(db *sql.DB, table, event string) (d delay) {
+	b.Scope(func() { d = b.newProbe(db, table, event, liveRate, b.redis).measure(liveCommits) })
+	return d
 }
-
-func p50(d delay) float64 { return d.p50 }
-func p99(d delay) float64 { return d.p99 }
 
 func (b *bench) latency() {
 	w := distinct("", "", "", 0, "id")
@@ -79,7 +38,8 @@ func (b *bench) latency() {
 	service := func(strategy, event, temporal string) func() delay {
 		return func() delay {
 			u := testenv.NewUnstale(b, b.binary, config(b.mysql.Address(), b.redis.Address(), b.temporal.Address()+temporal, model("orders:{id}", "strategy: "+strategy)))
-			if u.Start(); strategy == "upsert" {
+			u.Start()
+			if strategy == "upsert" {
 				u.Job("/v1/backfills", `{"model":"m"}`)
 			} else {
 				b.eachKey(b.redis.Client, testenv.Rows(b, db, "SELECT CONCAT('orders:', id), note FROM orders"), func(pipe redis.Pipeliner, key, value string) { pipe.Set(ctx, key, value, 0) })

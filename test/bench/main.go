@@ -20,7 +20,7 @@ import (
 )
 
 var (
-	only  = flag.String("only", "backlogs,strategies,latency,idle,jobs,workers", "the parts to run; also wide and limits, or one workload's name")
+	only  = flag.String("only", "backlogs,strategies,latency,isolation,idle,jobs,workers", "the parts to run; also wide and limits, or the name of one workload or isolation scenario")
 	runs  = flag.Int("runs", 3, "how many runs each median is of")
 	scale = flag.Float64("scale", 1, "multiplies the sizes of tables and backlogs")
 
@@ -43,12 +43,19 @@ func main() {
 	}
 	flag.Parse()
 	b := &bench{Script: testenv.NewScript(func() int { return 1 })}
+	if *faultLength < time.Second {
+		b.Fatalf("-fault must be at least 1s")
+	}
 	b.binary = cmp.Or(os.Getenv("UNSTALE_BINARY"), testenv.Root()+"/bin/unstale")
 	fmt.Printf("%s, medians of %d runs. CPU is in seconds, of the pipeline and then of MySQL, Redis and Temporal.\n", testenv.Flavor, *runs)
 	for _, w := range workloads() {
 		b.part(w.group, w.name, !w.noGTIDs, func() { b.backlog(w) })
 	}
 	b.part("latency", "latency", true, b.latency)
+	for _, s := range scenarios() {
+		b.part("isolation", s.name, true, func() { b.isolation(s) })
+	}
+	b.part("isolation", "flood", true, b.flood)
 	b.part("idle", "idle", true, b.idle)
 	b.part("jobs", "jobs", true, b.jobs)
 	b.part("limits", "bigrows", true, b.bigRows)
@@ -64,7 +71,8 @@ func (b *bench) part(group, name string, gtids bool, run func()) {
 	}
 	b.Scope(func() {
 		b.mysql = testenv.StartMySQL(b, gtids, "--innodb-buffer-pool-size=4G", "--loose-innodb-redo-log-capacity=1G")
-		b.temporal, b.redis = testenv.StartTemporal(b), testenv.StartRedis(b)
+		b.temporal = testenv.StartTemporal(b)
+		b.redis = testenv.StartRedis(b)
 		run()
 	})
 }

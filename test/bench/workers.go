@@ -28,7 +28,15 @@ func (b *bench) workers() {
 		return u
 	}
 	reader := run("starter,api")
-	const flatOut = `{"model":"m","rate_limit":100000000}`
+	writeBacklog := func() {
+		reader.Stop()
+		testenv.Exec(b, db, touch+"TRUE")
+	}
+	catchUp := func() {
+		reader.Launch()
+		reader.Sync()
+	}
+	const unlimited = `{"model":"m","rate_limit":100000000}`
 	const published, pages = `unstale_keys_total{model="m",outcome="published"}`, `temporal_activity_execution_latency_seconds_count{activity_type="HandlePage"`
 	fmt.Printf("\nworkers: %d rows, with MySQL and Redis 10 ms away\n%-15s %7s %8s  %s\n", w.rows, "", "workers", "rows/s", "shares")
 	var workers []*testenv.Unstale
@@ -40,16 +48,17 @@ func (b *bench) workers() {
 			name, metric string
 			prepare, do  func()
 		}{
-			{"backlog", published, func() { reader.Stop(); testenv.Exec(b, db, touch+"TRUE") }, func() { reader.Launch(); reader.Sync() }},
-			{"backfill", published, func() {}, func() { reader.Job("/v1/backfills", flatOut) }},
-			{"reconciliation", pages, func() {}, func() { reader.Job("/v1/reconciliations", flatOut) }},
+			{"backlog", published, writeBacklog, catchUp},
+			{"backfill", published, func() {}, func() { reader.Job("/v1/backfills", unlimited) }},
+			{"reconciliation", pages, func() {}, func() { reader.Job("/v1/reconciliations", unlimited) }},
 		} {
 			var seconds []float64
 			shares, total := make([]float64, count), 0.0
 			note := func(sign float64) {
 				for i, u := range workers {
 					done := sign * u.Metric(task.metric)
-					shares[i], total = shares[i]+done, total+done
+					shares[i] += done
+					total += done
 				}
 			}
 			note(-1)

@@ -26,7 +26,7 @@ type workload struct {
 type variant struct {
 	name, models string
 	temporal     string // further settings
-	// expect is a query for keys, each with a text that its value must hold, or its count of
+	// expect is a query for keys, each with a text that its value must contain, or its count of
 	// members, or NULL if it must be gone. Those are planted first.
 	expect string
 	warm   bool // the other keys are planted too, as old entries
@@ -66,7 +66,8 @@ func distinct(group, name, about string, rows int, n string) workload {
 func zipf(group, name string, commits, rows int) workload {
 	w := distinct(group, name, "single-row commits, Zipf (s = 1.1) over the table", rows, "id")
 	draw := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.1, 1, uint64(w.rows-1))
-	w.count, w.changes = scaled(commits), scaled(commits)
+	w.count = scaled(commits)
+	w.changes = w.count
 	w.commits = func(int) string { return fmt.Sprint(touch, "id = ", 1+draw.Uint64()*7919%uint64(w.rows)) } // hot rows lie apart
 	return w
 }
@@ -82,7 +83,8 @@ func workloads() []workload {
 
 func huge() workload {
 	w := distinct("limits", "huge", "in one transaction", 5_000_000, "id")
-	w.count, w.commits = 1, func(int) string { return touch + "TRUE" }
+	w.count = 1
+	w.commits = func(int) string { return touch + "TRUE" }
 	w.variants[0].warm = true // a bulk change refreshes only what is cached
 	return w
 }
@@ -112,13 +114,19 @@ func wide() []workload {
 	const rows = 200_000
 	keyed := func(name, about, columns, values, key, keySQL string) workload {
 		w := distinct("wide", name, about, rows, "n")
-		w.schema, w.fill, w.variants = "CREATE TABLE orders (n INT UNIQUE, "+columns+", "+orderColumns+")", "i, "+values+", "+orderValues, both(key, keySQL)
+		w.schema = "CREATE TABLE orders (n INT UNIQUE, " + columns + ", " + orderColumns + ")"
+		w.fill = "i, " + values + ", " + orderValues
+		w.variants = both(key, keySQL)
 		return w
 	}
-	with := func(w workload, change func(*workload)) workload { change(&w); return w }
+	with := func(w workload, change func(*workload)) workload {
+		change(&w)
+		return w
+	}
 	var columns, values, tables, specs []string
 	for i := range 52 {
-		columns, values = append(columns, fmt.Sprintf("c%d %s", i, []string{"INT", "VARCHAR(20)"}[i%2])), append(values, fmt.Sprint("i + ", i))
+		columns = append(columns, fmt.Sprintf("c%d %s", i, []string{"INT", "VARCHAR(20)"}[i%2]))
+		values = append(values, fmt.Sprint("i + ", i))
 	}
 	for i := range 199 {
 		tables = append(tables, fmt.Sprintf("CREATE TABLE orders%d LIKE orders; INSERT INTO orders%[1]d SELECT * FROM orders LIMIT 1000", i))
@@ -126,7 +134,8 @@ func wide() []workload {
 	}
 	others := func(w *workload, every int) { // all but each so many commits go to the other tables
 		own := w.commits
-		w.then, w.commits = strings.Join(tables, "; "), func(i int) string {
+		w.then = strings.Join(tables, "; ")
+		w.commits = func(i int) string {
 			if i%every == 0 {
 				return own(i)
 			}
@@ -140,18 +149,23 @@ func wide() []workload {
 		keyed("uuid", "a binary UUID key", "id BINARY(16) PRIMARY KEY", "UNHEX(LEFT(SHA2(i, 256), 32))", "order:{id|uuid}", "CONCAT('order:', BIN_TO_UUID(id))"),
 		keyed("columns", "60 columns", "id INT PRIMARY KEY, "+strings.Join(columns[1:], ", "), "i, "+strings.Join(values[1:], ", "), "order:{id}", "CONCAT('order:', id)"),
 		with(keyed("large", "10 KB rows", "id INT PRIMARY KEY, body TEXT", "i, REPEAT(SHA2(i, 256), 160)", "order:{id}", "CONCAT('order:', id)"), func(w *workload) {
-			w.rows, w.count, w.changes = w.rows/10, w.count/10, w.changes/10
+			w.rows /= 10
+			w.count /= 10
+			w.changes /= 10
 		}),
 		with(zipf("wide", "models", 100_000, 10_000), func(w *workload) {
 			others(w, 200)
-			w.about, w.tables, w.variants = "single-row commits to 200 tables, each with a model", `shop\.orders.*`, w.variants[:1]
+			w.about = "single-row commits to 200 tables, each with a model"
+			w.tables = `shop\.orders.*`
+			w.variants = w.variants[:1]
 			w.variants[0].models = "{" + strings.Join(specs, ", ") + ", " + w.variants[0].models[1:]
 		}),
 		with(zipf("wide", "noise", 100_000, 10_000), func(w *workload) {
 			others(w, 20)
-			w.about, w.tables = "single-row commits, 95% of them to tables without a model", `shop\.orders$`
+			w.about = "single-row commits, 95% of them to tables without a model"
+			w.tables = `shop\.orders$`
 		}),
-		with(distinct("wide", "warm", "unstale's keys hold old entries; the baseline's are absent", rows, "id"), func(w *workload) {
+		with(distinct("wide", "warm", "unstale's keys have old entries; the baseline's are absent", rows, "id"), func(w *workload) {
 			w.variants = w.variants[:1]
 			w.variants[0].warm = true
 		}),
@@ -160,7 +174,8 @@ func wide() []workload {
 		with(distinct("wide", "delay", "2 ms to MySQL and Redis, 20 ms to Temporal", rows, "id"), func(w *workload) { w.delayed = true }),
 		with(zipf("wide", "unlimited", 1000, 10_000), func(w *workload) {
 			w.variants = append(w.variants[:1], w.variants[0])
-			w.variants[1].name, w.variants[1].temporal = "unlimited", ", workflows_per_second: unlimited"
+			w.variants[1].name = "unlimited"
+			w.variants[1].temporal = ", workflows_per_second: unlimited"
 		}),
 	}
 }

@@ -25,7 +25,8 @@ func main() {
 		for _, result := range row {
 			fmt.Printf(" %s |", result)
 		}
-		if fmt.Println(); row[len(row)-1].stay > 0 {
+		fmt.Println()
+		if row[len(row)-1].stay > 0 {
 			code = 1
 		}
 	}

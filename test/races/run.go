@@ -45,7 +45,9 @@ func (r result) String() string {
 
 // run runs every race against every approach, all at once, and returns the results in that order.
 func run(t testenv.T, p plan) [][]result {
-	primary, replica, cache := testenv.StartMySQL(t, true), testenv.StartMySQL(t, true), testenv.StartRedis(t)
+	primary := testenv.StartMySQL(t, true)
+	replica := testenv.StartMySQL(t, true)
+	cache := testenv.StartRedis(t)
 	s := &servers{t, primary.Database(t, "shop"), replica.Open(t, "shop"), cache.Client, redis.NewClient(&redis.Options{Addr: cache.Address()})}
 	testenv.Check(t, s.closedRedis.Close())
 	cells := make([][]*cell, len(races))
@@ -104,7 +106,8 @@ func (c *cell) watch(ended <-chan struct{}) (r result) {
 		case <-time.After(sampleInterval):
 		}
 		elapsed := time.Since(last)
-		if last = last.Add(elapsed); !c.committed.Load() {
+		last = last.Add(elapsed)
+		if !c.committed.Load() {
 			continue
 		}
 		values, err := c.redis.MGet(ctx, c.allKeys()...).Result()
@@ -114,7 +117,8 @@ func (c *cell) watch(ended <-chan struct{}) (r result) {
 			if text, present := value.(string); present {
 				testenv.Check(c.t, json.Unmarshal([]byte(text), &cached))
 			}
-			if stale[i] = cached.Version == 1; stale[i] {
+			stale[i] = cached.Version == 1
+			if stale[i] {
 				spent[i] += elapsed
 			}
 		}

@@ -14,7 +14,7 @@ import (
 
 const (
 	herdSize, herdProcesses = 1000, 3
-	// herdVariable holds Redis's address in the processes that this one starts.
+	// herdVariable has Redis's address in the processes that this one starts.
 	herdVariable = "UNSTALE_BENCH_HERD"
 )
 
@@ -28,7 +28,8 @@ func herdLoads(t testenv.T, server *testenv.Redis) int {
 	var processes errgroup.Group
 	for range herdProcesses {
 		cmd := exec.CommandContext(running, self)
-		cmd.Env, cmd.Stderr = append(os.Environ(), herdVariable+"="+server.Address()), os.Stderr
+		cmd.Env = append(os.Environ(), herdVariable+"="+server.Address())
+		cmd.Stderr = os.Stderr
 		processes.Go(cmd.Run)
 	}
 	testenv.Check(t, processes.Wait())

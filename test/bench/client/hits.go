@@ -54,7 +54,8 @@ func open(t testenv.T, rdb *redis.Client, options client.Options[int, order]) *c
 // reportHits compares one caller's hits with a GET and a json.Unmarshal of the plain row.
 func reportHits(t testenv.T, rdb *redis.Client) {
 	own, local := ordersAt("plain:"), ordersAt("entry:")
-	own.Format, local.LocalSize = client.JSON[order](), 2*hotKeys
+	own.Format = client.JSON[order]()
+	local.LocalSize = 2 * hotKeys
 	plain, inProcess := open(t, rdb, own), open(t, rdb, local)
 	running, stop := context.WithCancel(ctx)
 	defer stop()

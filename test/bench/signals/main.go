@@ -35,7 +35,9 @@ func main() {
 	length := flag.Duration("round", 3*time.Second, "how long each round lasts")
 	flag.Parse()
 	s := testenv.NewScript(func() int { return 1 })
-	mysql, redis, temporal := testenv.StartMySQL(s, testenv.UsualGTIDs()), testenv.StartRedis(s), testenv.StartTemporal(s)
+	mysql := testenv.StartMySQL(s, testenv.UsualGTIDs())
+	redis := testenv.StartRedis(s)
+	temporal := testenv.StartTemporal(s)
 	testenv.Exec(s, mysql.Database(s, "bench"), fmt.Sprintf(`CREATE TABLE t (id INT PRIMARY KEY, v INT);
 		INSERT INTO t WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %d) SELECT i, i FROM n`, rows))
 	u := testenv.NewUnstale(s, testenv.Build(s), fmt.Sprintf(config, mysql.URL("bench"), redis.URL(), temporal.Address()))
