@@ -63,12 +63,13 @@ dist:
 test-dist: dist servers
 	go test -tags extras -count=1 -run 'Packaged' $(ARGS) ./test
 
-# The fault run. Its flags go in ARGS, as in ARGS='-seed 2 -faults 50 -commits 0'.
+# The fault run, on every setup. Its flags go in ARGS, as in ARGS='-setup cluster -seed 2 -faults 50 -commits 0'.
 chaos: servers
 	go run ./test/chaos $(ARGS)
 
 chaos-short: servers
-	go run ./test/chaos -faults 8 -commits 10000 $(ARGS)
+	go run ./test/chaos -setup sentinel -first 'mysql-lock|redis-full' -faults 8 -commits 10000 $(ARGS)
+	go run ./test/chaos -setup instances,cluster,nogtids -first 'takeover|dead-shard' -faults 3 -commits 0 $(ARGS)
 
 chaos-mutants: servers
 	go run ./test/chaos/mutants

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -17,7 +18,7 @@ type view struct {
 	model             string
 	rows              int // behind each key
 	parity, unordered bool
-	// fetch returns the items of each key that holds a value, by the key's number.
+	// fetch returns the items of each key that has a value, by the key's number, even beside an error.
 	fetch func(ctx context.Context, keys []string) (map[int][]item, error)
 }
 
@@ -35,8 +36,9 @@ func (r *rig) views() []view {
 	}
 }
 
-// audit records all that the cache holds. It stops if Redis does not answer.
-func (r *rig) audit(ctx context.Context, name string, final bool) error {
+// audit records all that is in the cache. If some keys cannot be read, as on a dead shard, it
+// records the others and returns an error.
+func (r *rig) audit(ctx context.Context, name string, final bool) (failure error) {
 	for _, v := range r.views() {
 		keys := make([]string, rowCount/v.rows)
 		for i := range keys {
@@ -45,7 +47,7 @@ func (r *rig) audit(ctx context.Context, name string, final bool) error {
 		began := r.log.Now()
 		found, err := v.fetch(ctx, keys)
 		if err != nil {
-			return fmt.Errorf("read the keys of %s: %w", v.model, err)
+			failure = fmt.Errorf("read the keys of %s: %w", v.model, err)
 		}
 		read := history.Read{Span: r.log.Since(began), Reader: name, Model: v.model, Parity: v.parity, Unordered: v.unordered, Final: final}
 		for i, items := range found {
@@ -53,7 +55,7 @@ func (r *rig) audit(ctx context.Context, name string, final bool) error {
 		}
 		r.recordRead(read)
 	}
-	return nil
+	return failure
 }
 
 // A decoder reads a string key. It reports false for a miss.
@@ -82,34 +84,51 @@ func inEntry(decode decoder) decoder {
 	}
 }
 
+// get returns the value of each key that has one, by its index. MGET cannot span a Cluster's slots.
+func (r *rig) get(ctx context.Context, keys []string) (values map[int]string, failure error) {
+	pipe, answers := r.redis.client.Pipeline(), make([]*redis.StringCmd, len(keys))
+	for i, key := range keys {
+		answers[i] = pipe.Get(ctx, key)
+	}
+	if _, err := pipe.Exec(ctx); !errors.Is(err, redis.Nil) {
+		failure = err
+	}
+	values = map[int]string{}
+	for i, answer := range answers {
+		if err := answer.Err(); err != nil && !errors.Is(err, redis.Nil) {
+			failure = err
+		} else if answer.Val() != "" {
+			values[i] = answer.Val()
+		}
+	}
+	return values, failure
+}
+
 func (r *rig) texts(decode decoder) func(context.Context, []string) (map[int][]item, error) {
 	return func(ctx context.Context, keys []string) (map[int][]item, error) {
-		values, err := r.redis.client.MGet(ctx, keys...).Result()
+		values, failure := r.get(ctx, keys)
 		found := map[int][]item{}
-		for i, value := range values {
-			if text, present := value.(string); present {
-				if items, hit, err := decode([]byte(text)); err != nil {
-					r.t.Fatalf("%s holds %s: %v", keys[i], text, err)
-				} else if hit {
-					found[i] = items
-				}
+		for i, text := range values {
+			items, hit, err := decode([]byte(text))
+			if err != nil {
+				r.t.Fatalf("the value of %s is %s: %v", keys[i], text, err)
+			}
+			if hit {
+				found[i] = items
 			}
 		}
-		return found, err
+		return found, failure
 	}
 }
 
 func (r *rig) pages(ctx context.Context, keys []string) (map[int][]item, error) {
-	generations, err := r.redis.client.MGet(ctx, keys...).Result()
-	if err != nil {
-		return nil, err
-	}
+	generations, failure := r.get(ctx, keys)
 	pages := make([]string, len(keys))
-	for group, value := range generations {
-		generation, _ := value.(string) // without one there is no page
-		pages[group] = pageKey(group, generation)
+	for group := range pages {
+		pages[group] = pageKey(group, generations[group]) // without a generation there is no page
 	}
-	return r.texts(manyItems)(ctx, pages)
+	found, err := r.texts(manyItems)(ctx, pages)
+	return found, errors.Join(failure, err)
 }
 
 // members reads sets and sorted sets alike: ZUNION gives a set's members a score of 1.
@@ -118,16 +137,17 @@ func (r *rig) members(ctx context.Context, keys []string) (map[int][]item, error
 	for i, key := range keys {
 		answers[i] = pipe.ZUnionWithScores(ctx, redis.ZStore{Keys: []string{key}})
 	}
-	if _, err := pipe.Exec(ctx); err != nil {
-		return nil, err
-	}
+	_, failure := pipe.Exec(ctx)
 	found := map[int][]item{}
 	for i, answer := range answers {
+		if answer.Err() != nil { // it may have been cut off halfway
+			continue
+		}
 		for _, z := range answer.Val() {
 			id, err := strconv.Atoi(fmt.Sprint(z.Member))
 			testenv.Check(r.t, err)
 			found[i] = append(found[i], item{id, int64(z.Score)})
 		}
 	}
-	return found, nil
+	return found, failure
 }

@@ -17,43 +17,62 @@ import (
 	"github.com/unstale/unstale/test/chaos/history"
 )
 
+// The length of the first setup's run, unless flags say otherwise.
+const defaultFaults, defaultCommits = 200, 1_000_000
+
 func main() {
-	var p plan
+	p := plan{only: regexp.MustCompile(""), first: regexp.MustCompile("^$")}
+	list := flag.String("setup", allSetups(), "the setups to run, one after another")
 	flag.Uint64Var(&p.seed, "seed", 1, "draws the faults, commits and reads")
-	flag.IntVar(&p.faults, "faults", 200, "the least number of faults")
-	flag.Int64Var(&p.commits, "commits", 1_000_000, "the least number of commits")
+	flag.IntVar(&p.faults, "faults", -1, "the least number of faults in each setup; if negative, 200 for sentinel and a quarter of that for the others")
+	flag.Int64Var(&p.commits, "commits", -1, "the least number of commits in each setup; if negative, a million for sentinel and a quarter of that for the others")
 	flag.IntVar(&p.rate, "rate", 1800, "the most commits a second")
-	flag.DurationVar(&p.limit, "limit", time.Hour, "the time after which no round starts, even if there were too few")
-	only := flag.String("only", "", "a regular expression for the faults to use")
-	keep := flag.String("keep", "", "a folder in which to keep the history and unstale's log")
+	flag.DurationVar(&p.limit, "limit", time.Hour, "the time after which a setup starts no round, even if there were too few")
+	flag.TextVar(p.only, "only", p.only, "a regular expression for the faults to use")
+	flag.TextVar(p.first, "first", p.first, "a regular expression for faults that each get a round to themselves, before any is drawn")
+	keep := flag.String("keep", "", "a folder in which to keep each setup's history and unstale's logs")
 	recorded := flag.String("check", "", "a history to check, in place of a run")
 	flag.Parse()
 
 	t := testenv.NewScript(func() int { return 1 })
-	pattern, err := regexp.Compile(*only)
+	if *recorded != "" {
+		check(t, *recorded)
+		t.Exit(0)
+	}
+	chosen, err := parseSetups(*list)
 	testenv.Check(t, err)
-	if p.matchingFault = pattern.MatchString; p.rate < 1 {
+	if p.rate < 1 {
 		t.Fatalf("-rate must be at least 1")
 	}
-	if *recorded == "" {
-		*recorded = record(t, p, cmp.Or(*keep, t.TempDir()))
+	binary := testenv.Build(t)
+	dir := cmp.Or(*keep, t.TempDir())
+	for _, s := range chosen {
+		fmt.Printf("\n== %s\n", s.name)
+		check(t, record(t, s, p.sizedFor(s), binary, filepath.Join(dir, s.name)))
 	}
-	check(t, *recorded)
 	t.Exit(0)
 }
 
+// sizedFor fills in the numbers that no flag gave.
+func (p plan) sizedFor(s setup) plan {
+	if p.faults < 0 {
+		p.faults = int(defaultFaults * s.share)
+	}
+	if p.commits < 0 {
+		p.commits = int64(defaultCommits * s.share)
+	}
+	return p
+}
+
 // record makes a run, and returns the path of its history.
-func record(t *testenv.Script, p plan, dir string) string {
+func record(t *testenv.Script, s setup, p plan, binary, dir string) string {
 	path := filepath.Join(dir, "history.gob")
 	testenv.Check(t, os.MkdirAll(dir, 0o755))
 	log, err := history.Create(path)
 	testenv.Check(t, err)
 	t.Scope(func() {
-		r := startRig(t, log)
-		t.Cleanup(func() {
-			text, _ := os.ReadFile(filepath.Join(r.unstale.Dir, "log"))
-			_ = os.WriteFile(filepath.Join(dir, "unstale.log"), text, 0o600)
-		})
+		r := startRig(t, s, binary, log)
+		t.Cleanup(func() { r.unstale.copyLogs(dir) })
 		times := r.run(p)
 		testenv.Check(t, times.print(os.Stdout))
 		fmt.Printf("seed %d: %d faults and %d commits in %.0fs; %d planted keys unchanged\n", p.seed, times.faults(), r.commits.Load(), log.Now().Seconds(), r.plantedKept)
@@ -68,12 +87,13 @@ func check(t *testenv.Script, path string) {
 	testenv.Check(t, err)
 	verdict, total := history.Check(h), 0
 	for _, v := range new(rig).views() {
-		if total += verdict.Checked[v.model]; verdict.Checked[v.model] == 0 {
+		total += verdict.Checked[v.model]
+		if verdict.Checked[v.model] == 0 {
 			t.Fatalf("no value of %s was read", v.model)
 		}
 	}
-	fmt.Printf("%d syncs answered; %d values checked, %d of them during the repair of %d rollbacks; by model: %v\n",
-		len(h.Syncs), total, verdict.Excused, len(h.Rollbacks), verdict.Checked)
+	fmt.Printf("%d syncs answered, and %d of one model; %d values checked, %d of them during the repair of %d rollbacks; by model: %v\n",
+		len(h.Syncs), len(h.ModelSyncs), total, verdict.Excused, len(h.Rollbacks), verdict.Checked)
 	byRule := map[history.Rule][]history.Violation{}
 	for _, v := range verdict.Violations {
 		byRule[v.Rule] = append(byRule[v.Rule], v)

@@ -1,10 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,24 +15,39 @@ import (
 // mysqlSide is the primary, whichever server that is now.
 type mysqlSide struct {
 	rig    *rig
+	gtids  bool
 	server *testenv.MySQL
 	link   *testenv.Link
 	db     atomic.Pointer[sql.DB] // the application's
 	// writing is shared by writers, from the start of a write until it is recorded.
 	writing sync.RWMutex
+	locking *sql.DB // the session that has locked the table, or nil; writing guards it
 }
 
-func startMySQL(r *rig) *mysqlSide {
-	m := &mysqlSide{rig: r}
+func startMySQL(r *rig, gtids bool) *mysqlSide {
+	m := &mysqlSide{rig: r, gtids: gtids}
 	server, db := m.blank()
-	m.server, m.link = server, testenv.StartLink(r.t, server.Address())
+	m.server = server
+	m.link = testenv.StartLink(r.t, server.Address())
 	m.db.Store(db)
 	m.resume(func() {})
 	return m
 }
 
+func (m *mysqlSide) faults() []fault {
+	return []fault{
+		{target: onMySQL, kind: "cut", inject: func(d time.Duration) { cut(m.link, d) }},
+		{target: onMySQL, kind: "stall", inject: func(d time.Duration) { stall(m.link, d) }},
+		{target: onMySQL, kind: "semisync", inject: m.delayVisibility},
+		{target: onMySQL, kind: "lock", inject: m.lockTable},
+		{target: onMySQL, kind: "crash", inject: m.crash},
+		{target: onMySQL, kind: "switchover", inject: m.switchOver},
+		{target: onMySQL, kind: "failover", inject: m.failOver},
+	}
+}
+
 func (m *mysqlSide) blank() (*testenv.MySQL, *sql.DB) {
-	server := testenv.StartMySQL(m.rig.t, true, "--plugin-load-add=semisync_source.so")
+	server := testenv.StartMySQL(m.rig.t, m.gtids, "--plugin-load-add=semisync_source.so")
 	db := server.Database(m.rig.t, database)
 	testenv.Exec(m.rig.t, db, schema)
 	return server, db
@@ -41,14 +55,14 @@ func (m *mysqlSide) blank() (*testenv.MySQL, *sql.DB) {
 
 func (m *mysqlSide) table() []history.Cell {
 	var items []item
-	testenv.Eventually(m.rig.t, func() (err error) { // the pool may hold connections to a dead server
+	testenv.Eventually(m.rig.t, func() (err error) { // the pool may have connections to a dead server
 		items, err = loadItems(context.Background(), m.db.Load(), 0, rowCount)
 		return err
 	})
 	return cellsOf(items, 0, rowCount)
 }
 
-// resume holds the writers back while a primary is brought up, and records what that holds.
+// resume pauses the writers while a primary is brought up, and records the rows that it has.
 func (m *mysqlSide) resume(bringUp func()) {
 	m.writing.Lock()
 	defer m.writing.Unlock()
@@ -58,13 +72,13 @@ func (m *mysqlSide) resume(bringUp func()) {
 	m.rig.record(history.History{Writes: []history.Write{{Span: m.rig.log.Since(began), Cells: cells}}})
 }
 
-func (m *mysqlSide) crash() {
+func (m *mysqlSide) crash(time.Duration) {
 	m.server.Kill()
 	m.resume(m.server.Start)
 }
 
-// hold has commits logged at once and shown only later: semi-sync waits for a replica that is not there.
-func (m *mysqlSide) hold(length time.Duration) {
+// delayVisibility has commits logged at once and shown only later: semi-sync waits for a replica that is not there.
+func (m *mysqlSide) delayVisibility(length time.Duration) {
 	const each = 400 * time.Millisecond
 	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(each + each/2) {
 		testenv.Exec(m.rig.t, m.server.Root, "SET GLOBAL rpl_semi_sync_source_enabled = 0, rpl_semi_sync_source_timeout = ?; SET GLOBAL rpl_semi_sync_source_enabled = 1", each.Milliseconds())
@@ -72,46 +86,23 @@ func (m *mysqlSide) hold(length time.Duration) {
 	testenv.Exec(m.rig.t, m.server.Root, "SET GLOBAL rpl_semi_sync_source_enabled = 0")
 }
 
-func (m *mysqlSide) executed() string {
-	return testenv.Rows(m.rig.t, m.server.Root, "SELECT @@global.gtid_executed")[0][0]
+// lockTable has the writers go on in a session that has locked the table, so that changes keep
+// coming while nobody else can read a row.
+func (m *mysqlSide) lockTable(length time.Duration) {
+	session := m.server.Open(m.rig.t, database)
+	session.SetMaxOpenConns(1)
+	m.writeThrough(session, func() { testenv.Exec(m.rig.t, session, "LOCK TABLES item WRITE") })
+	time.Sleep(stuckTime + length)
+	m.writeThrough(nil, func() { testenv.Check(m.rig.t, session.Close()) })
 }
 
-// replicate starts a replica from a dump, which is quicker than from the start of the log.
-func (m *mysqlSide) replicate() (replica *testenv.MySQL, db *sql.DB, dumped history.Instant) {
-	replica, db = m.blank()
+// writeThrough changes the writers' session, after a step that runs while none of them writes.
+func (m *mysqlSide) writeThrough(session *sql.DB, step func()) {
 	m.writing.Lock()
-	dumped, cells, gtids := m.rig.log.Now(), m.table(), m.executed()
-	m.writing.Unlock()
-	cells = slices.DeleteFunc(cells, func(c history.Cell) bool { return c.V == 0 })
-	testenv.Exec(m.rig.t, db, "BEGIN;"+script(cells)+"COMMIT; RESET BINARY LOGS AND GTIDS; SET GLOBAL gtid_purged = ?", gtids)
-	replica.Follow(m.rig.t, m.server, 0)
-	return replica, db, dumped
+	defer m.writing.Unlock()
+	step()
+	m.locking = session
 }
 
-func (m *mysqlSide) promote(replica *testenv.MySQL, db *sql.DB) {
-	testenv.Check(m.rig.t, os.RemoveAll(m.server.Dir))
-	m.server = replica
-	m.db.Store(db)
-	m.link.Move(replica.Address())
-}
-
-// switchOver promotes a replica that has every commit.
-func (m *mysqlSide) switchOver() {
-	replica, db, _ := m.replicate()
-	m.resume(func() {
-		testenv.Exec(m.rig.t, db, "DO WAIT_FOR_EXECUTED_GTID_SET(?); STOP REPLICA", m.executed())
-		m.server.Kill()
-		m.promote(replica, db)
-	})
-}
-
-// failOver promotes a replica that lacks the commits of the last while.
-func (m *mysqlSide) failOver(lost time.Duration) {
-	replica, db, dumped := m.replicate()
-	testenv.Exec(m.rig.t, db, "STOP REPLICA")
-	time.Sleep(lost)
-	m.rig.rollBack(dumped, func() {
-		m.server.Kill()
-		m.resume(func() { m.promote(replica, db) })
-	})
-}
+// writeDB is where a writer sends its statements. The caller has locked writing.
+func (m *mysqlSide) writeDB() *sql.DB { return cmp.Or(m.locking, m.db.Load()) }

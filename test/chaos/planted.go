@@ -31,7 +31,6 @@ func (r *rig) plant(round int, random *rand.Rand) *testenv.Planted {
 // checkPlanted fails if a round has changed a planted key. Redis itself drops them in some faults.
 func (r *rig) checkPlanted(planted *testenv.Planted, round []fault) {
 	dropsKeys := slices.ContainsFunc(round, func(f fault) bool { return f.target == onRedis && (f.kind == "evict" || f.kind == "flush") })
-	testenv.Eventually(r.t, func() error { return r.redis.client.Ping(context.Background()).Err() })
 	if err := planted.Check(context.Background(), dropsKeys); err != nil {
 		fmt.Println("\nVIOLATED once: a planted key must not change")
 		r.t.Fatalf("%v", err)
@@ -47,7 +46,7 @@ func (r *rig) settleDoubts() {
 	for _, model := range textModels {
 		path, selectors := "/v1/models/"+model+"/doubts", map[string]*models.DoubtSelector{"keep": {}, "delete": {}}
 		var listed api.List[api.Doubt]
-		_ = r.unstale.Try("GET "+path, "", &listed)
+		_ = r.unstale.next().Try("GET "+path, "", &listed)
 		for _, doubt := range listed.Items {
 			selector := selectors["delete"]
 			if strings.Contains(doubt.Key, plantedWord) {
@@ -57,7 +56,7 @@ func (r *rig) settleDoubts() {
 		}
 		for verb, selector := range selectors {
 			if body, _ := json.Marshal(selector); len(selector.Keys) > 0 {
-				_ = r.unstale.Try("POST "+path+"/"+verb, string(body), nil)
+				_ = r.unstale.next().Try("POST "+path+"/"+verb, string(body), nil)
 			}
 		}
 	}

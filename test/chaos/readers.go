@@ -29,8 +29,8 @@ var readers = []reader{
 	{model: "own", format: client.JSON[item](), bound: 1500 * time.Millisecond},
 }
 
-// dawdle sometimes holds a loaded value back, until it may be old.
-func dawdle(random *rand.Rand) {
+// stallSometimes delays a loaded value now and then, until it may be old.
+func stallSometimes(random *rand.Rand) {
 	if random.IntN(20) == 0 {
 		time.Sleep(time.Duration(random.ExpFloat64() * float64(200*time.Millisecond)))
 	}
@@ -44,7 +44,7 @@ func (r *rig) read(ctx context.Context, name string, as reader, random *rand.Ran
 		ID:  func(it item) int { return it.ID },
 		Load: func(ctx context.Context, ids []int) ([]item, error) {
 			loaded = true
-			defer dawdle(random)
+			defer stallSometimes(random)
 			return loadItems(ctx, r.mysql.db.Load(), ids[0], 1)
 		},
 	}

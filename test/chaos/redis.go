@@ -12,98 +12,143 @@ import (
 	"github.com/unstale/unstale/internal/testenv"
 )
 
-// redisSide is the primary, whichever server that is now. It has a replica only when it is about
-// to fail over, so that Sentinel makes no rollback that the history lacks.
-type redisSide struct {
-	rig      *rig
-	sentinel *testenv.Redis
-	server   atomic.Pointer[testenv.Redis]
-	link     *testenv.Link // the address by which Sentinel, and so unstale, knows the server
-	client   *redis.Client // the application's
+// A node is a Redis server, and the link by whose address unstale knows it.
+type node struct {
+	*testenv.Redis
+	link *testenv.Link
 }
 
-func startRedis(r *rig) *redisSide {
-	server := testenv.StartRedis(r.t)
-	replica := server.StartReplica(r.t) // StartSentinel waits for one
-	s := &redisSide{rig: r, sentinel: testenv.StartSentinel(r.t, server), link: testenv.StartLink(r.t, server.Address())}
-	replica.Kill()
-	s.server.Store(server)
-	s.monitor()
-	s.client = redis.NewClient(&redis.Options{MaxRetries: -1, DialerRetries: 1, ReadTimeout: 5 * time.Second, Dialer: func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, s.server.Load().Address())
-	}})
-	return s
+func newNode(t testenv.T, server *testenv.Redis) *node {
+	return &node{server, testenv.StartLink(t, server.Address())}
+}
+
+// A shard is a primary, whichever node that is now.
+type shard struct{ primary atomic.Pointer[node] }
+
+// dial connects the application, without the link.
+func (s *shard) dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, network, s.primary.Load().Address())
+}
+
+// A topology is what differs between Sentinel and a Cluster. Neither fails over unasked, so there
+// is no rollback that the history lacks.
+type topology interface {
+	// failOver promotes a replica that lacks the shard's writes of the last while.
+	failOver(s *shard, lost time.Duration)
+	// restart starts a node that has ended, and returns when it serves.
+	restart(n *node)
+}
+
+// redisSide is the cache. Each fault is on one shard, and the shards take turns.
+type redisSide struct {
+	rig      *rig
+	topology topology
+	shards   []*shard
+	turn     int
+	client   redis.UniversalClient // the application's
+	config   string                // unstale's redis section
+}
+
+func (s *redisSide) faults() []fault {
+	on := func(kind string, inject func(*shard, time.Duration)) fault {
+		return fault{target: onRedis, kind: kind, inject: func(d time.Duration) {
+			s.turn++
+			inject(s.shards[s.turn%len(s.shards)], d)
+		}}
+	}
+	onPrimary := func(kind string, inject func(*node, time.Duration)) fault {
+		return on(kind, func(s *shard, d time.Duration) { inject(s.primary.Load(), d) })
+	}
+	faults := []fault{
+		onPrimary("cut", func(n *node, d time.Duration) { cut(n.link, d) }),
+		onPrimary("stall", func(n *node, d time.Duration) { stall(n.link, d) }),
+		onPrimary("freeze", func(n *node, d time.Duration) { freeze(n.Child, d) }),
+		onPrimary("evict", s.evict),
+		onPrimary("full", s.fill),
+		onPrimary("flush", s.flush),
+		onPrimary("snapshot", s.restore),
+		on("failover", s.topology.failOver),
+	}
+	if len(s.shards) > 1 {
+		faults = append(faults, onPrimary("dead-shard", s.shutDown))
+	}
+	return faults
 }
 
 // command runs one that must succeed.
-func (s *redisSide) command(on *testenv.Redis, words ...string) {
+func command(t testenv.T, on *testenv.Redis, words ...string) {
 	args := make([]any, len(words))
 	for i, word := range words {
 		args[i] = word
 	}
-	testenv.Check(s.rig.t, on.Client.Do(context.Background(), args...).Err())
+	if err := on.Client.Do(context.Background(), args...).Err(); err != nil {
+		t.Fatalf("Redis at %s: %v: %v", on.Address(), words, err)
+	}
 }
 
-func (s *redisSide) hostAndPort(link *testenv.Link) (host, port string) {
+func hostAndPort(t testenv.T, link *testenv.Link) (host, port string) {
 	host, port, err := net.SplitHostPort(link.Address())
-	testenv.Check(s.rig.t, err)
+	testenv.Check(t, err)
 	return host, port
 }
 
-// monitor has Sentinel forget all that it knew, and look for the primary's replicas at once.
-func (s *redisSide) monitor() {
-	host, port := s.hostAndPort(s.link)
-	s.command(s.sentinel, "sentinel", "remove", testenv.SentinelMaster)
-	s.command(s.sentinel, "sentinel", "monitor", testenv.SentinelMaster, host, port, "1")
+// infoNumber reads a field of INFO.
+func infoNumber(t testenv.T, n *node, section, field string) int {
+	number, err := strconv.Atoi(n.Client.InfoMap(context.Background(), section).Item(section, field))
+	testenv.Check(t, err)
+	return number
 }
 
-// evict leaves Redis too little memory for a while.
-func (s *redisSide) evict(length time.Duration) {
-	server := s.server.Load()
-	used, err := strconv.Atoi(server.Client.InfoMap(context.Background(), "memory").Item("Memory", "used_memory"))
-	testenv.Check(s.rig.t, err)
-	s.command(server, "config", "set", "maxmemory-policy", "allkeys-random", "maxmemory", strconv.Itoa(used*9/10))
+// stopReplication leaves a replica running, and unable to follow its primary.
+func stopReplication(t testenv.T, primary, replica *node) {
+	command(t, replica.Redis, "config", "set", "masterauth", "wrong")
+	command(t, primary.Redis, "client", "kill", "type", "replica")
+}
+
+// limitMemory sets maxmemory to a part of what is in use, for a while.
+func (s *redisSide) limitMemory(n *node, policy string, percent int, length time.Duration) {
+	t := s.rig.t
+	limit := infoNumber(t, n, "Memory", "used_memory") * percent / 100
+	command(t, n.Redis, "config", "set", "maxmemory-policy", policy, "maxmemory", strconv.Itoa(limit))
 	time.Sleep(length)
-	s.command(server, "config", "set", "maxmemory", "0")
+	command(t, n.Redis, "config", "set", "maxmemory", "0")
 }
 
-func (s *redisSide) flush() {
-	s.command(s.server.Load(), "flushall")
-	s.command(s.server.Load(), "script", "flush")
+func (s *redisSide) evict(n *node, length time.Duration) {
+	s.limitMemory(n, "allkeys-random", 90, length)
 }
 
-// restore restarts Redis from a snapshot of some age.
-func (s *redisSide) restore(age time.Duration) {
-	server, saved := s.server.Load(), s.rig.log.Now()
-	s.command(server, "save")
+// fill has Redis refuse every write but a delete, and then only some: each delete makes a little room.
+func (s *redisSide) fill(n *node, length time.Duration) {
+	s.limitMemory(n, "noeviction", 1, stuckTime+length/2)
+	s.limitMemory(n, "noeviction", 100, length/2)
+}
+
+func (s *redisSide) flush(n *node, _ time.Duration) {
+	command(s.rig.t, n.Redis, "flushall")
+	command(s.rig.t, n.Redis, "script", "flush")
+}
+
+// restore restarts a node from a snapshot of some age.
+func (s *redisSide) restore(n *node, age time.Duration) {
+	saved := s.rig.log.Now()
+	command(s.rig.t, n.Redis, "save")
 	time.Sleep(age)
 	s.rig.rollBack(saved, func() {
-		server.Kill()
-		server.Start()
+		n.Kill()
+		s.topology.restart(n)
 	})
 }
 
-// failOver has Sentinel promote a replica that lacks the writes of the last while.
-func (s *redisSide) failOver(lost time.Duration) {
-	t, old, replica, copied := s.rig.t, s.server.Load(), testenv.StartRedis(s.rig.t), s.rig.log.Now()
-	link := testenv.StartLink(t, replica.Address())
-	_, announced := s.hostAndPort(link)
-	host, port := s.hostAndPort(s.link)
-	s.command(replica, "config", "set", "replica-announce-port", announced)
-	s.command(replica, "replicaof", host, port)
-	replica.AwaitInfo(t, "replication", "master_link_status:up")
-	s.monitor()
-	s.sentinel.AwaitInfo(t, "sentinel", "slaves=1")
-	s.command(replica, "config", "set", "masterauth", "wrong")
-	s.command(old, "client", "kill", "type", "replica")
-	time.Sleep(lost)
-	s.rig.rollBack(copied, func() {
-		old.Kill()
-		s.link.Cut()
-		s.command(s.sentinel, "sentinel", "set", testenv.SentinelMaster, "down-after-milliseconds", "1000", "failover-timeout", "3000")
-		s.sentinel.AwaitInfo(t, "sentinel", "address="+link.Address())
-		s.server.Store(replica)
-	})
-	s.link = link
-	s.monitor()
+// shutDown stops a node for a while. It loses no write, so the checker excuses nothing, and it
+// returns with the old value of every key that has changed meanwhile.
+func (s *redisSide) shutDown(n *node, length time.Duration) {
+	_ = n.Client.Do(context.Background(), "shutdown", "save", "now").Err() // success closes the connection
+	select {
+	case <-n.Done():
+	case <-time.After(time.Minute):
+		s.rig.t.Fatalf("Redis did not shut down; its log ends with:\n%s", n.Tail())
+	}
+	time.Sleep(stuckTime + length)
+	s.topology.restart(n)
 }

@@ -19,21 +19,27 @@ type rig struct {
 	redis        *redisSide
 	temporal     *testenv.Temporal
 	temporalLink *testenv.Link
-	unstale      *testenv.Unstale
+	unstale      *instances
 	commits      atomic.Int64 // that were acknowledged
 	plantedKept  int          // keys that were found unchanged after their round
 }
 
-func startRig(t *testenv.Script, log *history.Recorder) *rig {
+func startRig(t *testenv.Script, s setup, binary string, log *history.Recorder) *rig {
 	r := &rig{t: t, log: log, temporal: testenv.StartTemporal(t)}
-	r.mysql, r.redis, r.temporalLink = startMySQL(r), startRedis(r), testenv.StartLink(t, r.temporal.Address())
-	r.unstale = testenv.NewUnstale(t, testenv.Build(t), fmt.Sprintf(`
+	r.temporalLink = testenv.StartLink(t, r.temporal.Address())
+	r.mysql = startMySQL(r, s.gtids)
+	if s.cluster {
+		r.redis = startCluster(r)
+	} else {
+		r.redis = startSentinel(r)
+	}
+	t.Cleanup(func() { _ = r.redis.client.Close() })
+	r.unstale = startInstances(t, s.instances, binary, fmt.Sprintf(`
 mysql: {url: %q}
-redis: {url: %q, sentinel: {master: %s}}
+redis: %s
 temporal: {address: %q, workflows_per_second: 3}
 proof: {keys: 0} # it would mend what the checker is to find
-models: %s`, testenv.MySQLURL(r.mysql.link.Address(), database), r.redis.sentinel.URL(), testenv.SentinelMaster, r.temporalLink.Address(), modelsYAML))
-	r.unstale.Start()
+models: %s`, testenv.MySQLURL(r.mysql.link.Address(), database), r.redis.config, r.temporalLink.Address(), modelsYAML))
 	return r
 }
 
@@ -52,22 +58,31 @@ func (r *rig) rollBack(kept history.Instant, do func()) {
 	r.record(history.History{Rollbacks: []history.Rollback{{Span: r.log.Since(began), Kept: kept}}})
 }
 
-// sync asks for one, and records it if it answers.
-func (r *rig) sync() error {
+// sync asks an instance for one, and records it if it answers.
+func (r *rig) sync(u *testenv.Unstale) error {
 	began := r.log.Now()
-	err := r.unstale.Try("POST /v1/sync?timeout=20s", "", nil)
+	err := u.Try("POST /v1/sync?timeout=20s", "", nil)
 	if err == nil {
 		r.record(history.History{Syncs: []history.Span{r.log.Since(began)}})
 	}
 	return err
 }
 
+// syncModel is sync for one model, which may answer while others are stuck. It gives up soon, so
+// that those do not keep the rest from being asked.
+func (r *rig) syncModel(u *testenv.Unstale, model string) {
+	began := r.log.Now()
+	if u.Try("POST /v1/sync?timeout=1s&model="+model, "", nil) == nil {
+		r.record(history.History{ModelSyncs: []history.ModelSync{{Span: r.log.Since(began), Model: model}}})
+	}
+}
+
 // awaitSync returns how long it took for one to answer.
 func (r *rig) awaitSync() time.Duration {
 	began := time.Now()
 	testenv.Within(r.t, 5*time.Minute, func() error {
-		if err := r.sync(); err != nil {
-			return fmt.Errorf("sync: %w; unstale's log ends with:\n%s", err, r.unstale.Tail())
+		if err := r.sync(r.unstale.next()); err != nil {
+			return fmt.Errorf("sync: %w%s", err, r.unstale.tails())
 		}
 		return nil
 	})

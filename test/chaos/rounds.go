@@ -5,47 +5,65 @@ import (
 	"io"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"sync"
 	"text/tabwriter"
 	"time"
 )
 
-// A dealer draws rounds of faults. Each of a target's kinds comes once before any comes again.
-type dealer struct {
+// A scheduler draws rounds of faults. Each of a target's kinds comes once before any comes again.
+type scheduler struct {
 	random *rand.Rand
 	kinds  []fault
-	due    map[target][]fault
+	// first are faults that each get a round to themselves, before any is drawn.
+	first []fault
+	due   map[target][]fault
 }
 
-// deal returns a fault each for three targets in four, on average, and never none.
-func (d *dealer) deal() (round []fault) {
+func newScheduler(random *rand.Rand, kinds []fault, first *regexp.Regexp) *scheduler {
+	return &scheduler{random: random, kinds: kinds, first: matching(kinds, first), due: map[target][]fault{}}
+}
+
+func matching(faults []fault, pattern *regexp.Regexp) []fault {
+	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !pattern.MatchString(f.name()) })
+}
+
+// next returns a round. One that is drawn has a fault each for three targets in four, on average,
+// and is never empty.
+func (s *scheduler) next() (round []fault) {
+	if len(s.first) > 0 {
+		round = s.first[:1]
+		s.first = s.first[1:]
+	}
 	for len(round) == 0 {
 		for _, on := range []target{onUnstale, onMySQL, onRedis, onTemporal} {
-			due := d.due[on]
+			due := s.due[on]
 			if len(due) == 0 {
-				due = slices.DeleteFunc(slices.Clone(d.kinds), func(f fault) bool { return f.target != on })
-				d.random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
+				due = slices.DeleteFunc(slices.Clone(s.kinds), func(f fault) bool { return f.target != on })
+				s.random.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
 			}
-			if len(due) > 0 && d.random.IntN(4) > 0 {
-				round, d.due[on] = append(round, due[0]), due[1:]
+			if len(due) > 0 && s.random.IntN(4) > 0 {
+				round = append(round, due[0])
+				s.due[on] = due[1:]
 			}
 		}
 	}
 	return round
 }
 
-// play starts each fault within a second, and returns when all have ended.
-func (d *dealer) play(round []fault) {
-	var strikes sync.WaitGroup
+// inject starts each fault within a second, and returns when all have ended.
+func (s *scheduler) inject(round []fault) {
+	var running sync.WaitGroup
 	for _, f := range round {
-		delay, length := d.between(0, time.Second), d.between(500*time.Millisecond, 3*time.Second)
-		strikes.Go(func() {
+		delay := s.between(0, time.Second)
+		length := s.between(500*time.Millisecond, 3*time.Second)
+		running.Go(func() {
 			time.Sleep(delay)
-			f.strike(length)
+			f.inject(length)
 		})
 	}
-	strikes.Wait()
+	running.Wait()
 	for _, f := range round {
 		if f.finish != nil {
 			f.finish()
@@ -53,8 +71,8 @@ func (d *dealer) play(round []fault) {
 	}
 }
 
-func (d *dealer) between(least, most time.Duration) time.Duration {
-	return least + time.Duration(d.random.Int64N(int64(most-least)))
+func (s *scheduler) between(least, most time.Duration) time.Duration {
+	return least + time.Duration(s.random.Int64N(int64(most-least)))
 }
 
 // recoveries are, by kind of fault, the times from the end of its round until a sync answered.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"slices"
+	"regexp"
 	"sync"
 	"time"
 
@@ -14,22 +14,23 @@ import (
 
 // A plan says what to run. The seed fixes the faults and each writer's commits, but not how they interleave.
 type plan struct {
-	seed          uint64
-	faults, rate  int
-	commits       int64
-	limit         time.Duration
-	matchingFault func(name string) bool
+	seed         uint64
+	faults, rate int
+	commits      int64
+	limit        time.Duration
+	// only matches the faults to use, and first those of them that open the run.
+	only, first *regexp.Regexp
 }
 
 // run plays rounds of faults under load until the plan is met, and then lets the cache settle.
 func (r *rig) run(p plan) recoveries {
 	seeds := rand.New(rand.NewPCG(p.seed, 0))
 	fork := func() *rand.Rand { return rand.New(rand.NewPCG(seeds.Uint64(), 0)) }
-	d := dealer{random: fork(), due: map[target][]fault{}, kinds: slices.DeleteFunc(r.faults(), func(f fault) bool { return !p.matchingFault(f.name()) })}
-	if len(d.kinds) == 0 {
-		r.t.Fatalf("-only matches no fault")
+	rounds := newScheduler(fork(), matching(r.faults(), p.only), p.first)
+	if len(rounds.kinds) == 0 {
+		r.t.Fatalf("-only matches no fault of this setup")
 	}
-	var writing, reading crew
+	var writing, reading group
 	for i := range writers {
 		random := fork()
 		writing.start(func(ctx context.Context) { r.write(ctx, i, p.rate, random) })
@@ -40,51 +41,63 @@ func (r *rig) run(p plan) recoveries {
 	}
 	random := fork()
 	reading.start(func(ctx context.Context) { r.fillPages(ctx, random) })
-	// Syncs are asked and keys are read all through the faults, when either may fail.
-	reading.start(func(ctx context.Context) { every(ctx, 300*time.Millisecond, func() { _ = r.sync() }) })
-	reading.start(func(ctx context.Context) {
-		every(ctx, 500*time.Millisecond, func() { _ = r.audit(ctx, "the steady audit", false) })
-	})
-	reading.start(func(ctx context.Context) { every(ctx, 200*time.Millisecond, r.settleDoubts) })
+	r.startObservers(&reading)
 
 	times, ctx, planting := recoveries{}, context.Background(), fork()
-	for (times.faults() < p.faults || r.commits.Load() < p.commits) && r.log.Now() < p.limit {
-		round, began := d.deal(), r.log.Now()
+	for (len(rounds.first) > 0 || times.faults() < p.faults || r.commits.Load() < p.commits) && r.log.Now() < p.limit {
+		round := rounds.next()
+		began := r.log.Now()
 		planted := r.plant(times.faults(), planting)
-		d.play(round)
+		rounds.inject(round)
 		took := r.awaitSync()
-		r.checkPlanted(planted, round)
 		testenv.Eventually(r.t, func() error { return r.audit(ctx, "the audit after a round", false) })
-		var names []string
-		for _, f := range round {
-			names, times[f.name()] = append(names, f.name()), append(times[f.name()], took)
+		r.checkPlanted(planted, round)
+		for _, name := range names(round) {
+			times[name] = append(times[name], took)
 		}
-		fmt.Fprintf(os.Stderr, "%6.1fs %4d faults %8d commits  synced in %4.1fs after %v\n", began.Seconds(), times.faults(), r.commits.Load(), took.Seconds(), names)
+		fmt.Fprintf(os.Stderr, "%6.1fs %4d faults %8d commits  synced in %4.1fs after %v\n", began.Seconds(), times.faults(), r.commits.Load(), took.Seconds(), names(round))
 	}
 
 	writing.stop()
-	r.mysql.resume(func() {}) // the final audit is held to what MySQL itself says
+	r.mysql.resume(func() {}) // the final audit is checked against what MySQL itself says
 	r.awaitSync()
 	reading.stop()
 	testenv.Eventually(r.t, func() error { return r.audit(ctx, "the final audit", true) })
 	return times
 }
 
-// A crew is goroutines that are stopped together.
-type crew struct {
+// startObservers asks for syncs and reads keys all through the faults, when either may fail.
+func (r *rig) startObservers(g *group) {
+	repeat := func(interval time.Duration, do func(context.Context)) {
+		g.start(func(ctx context.Context) { every(ctx, interval, func() { do(ctx) }) })
+	}
+	for _, u := range r.unstale.all {
+		repeat(300*time.Millisecond, func(context.Context) { _ = r.sync(u) })
+	}
+	views, turn := r.views(), 0
+	repeat(300*time.Millisecond, func(context.Context) {
+		turn++
+		r.syncModel(r.unstale.next(), views[turn%len(views)].model)
+	})
+	repeat(500*time.Millisecond, func(ctx context.Context) { _ = r.audit(ctx, "the steady audit", false) })
+	repeat(200*time.Millisecond, func(context.Context) { r.settleDoubts() })
+}
+
+// A group is goroutines that are stopped together.
+type group struct {
 	running sync.WaitGroup
 	cancels []context.CancelFunc
 }
 
-func (c *crew) start(work func(context.Context)) {
+func (g *group) start(work func(context.Context)) {
 	ctx, cancel := context.WithCancel(context.Background())
-	c.cancels = append(c.cancels, cancel)
-	c.running.Go(func() { work(ctx) })
+	g.cancels = append(g.cancels, cancel)
+	g.running.Go(func() { work(ctx) })
 }
 
-func (c *crew) stop() {
-	for _, cancel := range c.cancels {
+func (g *group) stop() {
+	for _, cancel := range g.cancels {
 		cancel()
 	}
-	c.running.Wait()
+	g.running.Wait()
 }

@@ -24,7 +24,8 @@ func (r *rig) write(ctx context.Context, writer, rate int, random *rand.Rand) {
 		for i := range cells {
 			row := pickRow(random)/writers*writers + writer
 			v++
-			if present[row] = !present[row] || random.IntN(20) > 0; present[row] {
+			present[row] = !present[row] || random.IntN(20) > 0
+			if present[row] {
 				cells[i].V = v
 			}
 			cells[i].Row = row
@@ -32,7 +33,7 @@ func (r *rig) write(ctx context.Context, writer, rate int, random *rand.Rand) {
 		r.mysql.writing.RLock()
 		defer r.mysql.writing.RUnlock()
 		began := r.log.Now()
-		_, err := r.mysql.db.Load().Exec(script(cells))
+		_, err := r.mysql.writeDB().Exec(script(cells))
 		span := r.log.Since(began)
 		if err == nil {
 			r.commits.Add(pipeline)

@@ -36,7 +36,7 @@ type Verdict struct {
 	Excused int
 }
 
-// Check holds every read to the promises. The one exemption is the repair of a rollback: from the
+// Check tests every read against the promises. The one exemption is the repair of a rollback: from the
 // server's death until a sync that was asked after it has answered, a read may go backwards or past
 // its bound, and must reflect only the syncs that the surviving copy had.
 func Check(h History) Verdict {
@@ -48,8 +48,9 @@ func Check(h History) Verdict {
 	for i := range h.Reads {
 		r := &h.Reads[i]
 		asOf, excused := repairs.rewind(r.Span)
-		synced, bound := h.syncedAt(asOf), Instant(0)
-		if verdict.Checked[r.Model] += len(r.Cells); excused {
+		synced, bound := h.syncedAt(asOf, r.Model), Instant(0)
+		verdict.Checked[r.Model] += len(r.Cells)
+		if excused {
 			verdict.Excused += len(r.Cells)
 		} else if r.Bound > 0 {
 			bound = r.Began - r.Bound
@@ -95,10 +96,16 @@ func (t timeline) blame(r *Read, v int64, synced, bound Instant) Rule {
 	}
 }
 
-// syncedAt is the time up to which the syncs that had answered at a time vouch for every commit.
-func (h History) syncedAt(at Instant) (upTo Instant) {
+// syncedAt is the time up to which the syncs that had answered at a time vouch for every commit,
+// as one model shows it.
+func (h History) syncedAt(at Instant, model string) (upTo Instant) {
 	for _, s := range h.Syncs {
 		if s.Ended <= at {
+			upTo = max(upTo, s.Began)
+		}
+	}
+	for _, s := range h.ModelSyncs {
+		if s.Ended <= at && s.Model == model {
 			upTo = max(upTo, s.Began)
 		}
 	}
@@ -121,14 +128,15 @@ func (h History) repairs() repairs {
 	return all
 }
 
-// rewind returns the time whose promises hold for a read. A surviving copy may itself have been
+// rewind returns the time whose promises apply to a read. A surviving copy may itself have been
 // made during a repair.
 func (all repairs) rewind(read Span) (asOf Instant, excused bool) {
 	asOf = read.Began
 	for _, r := range all {
 		if read.Ended > r.Began && read.Began < r.Ended {
 			kept, _ := all.rewind(Span{r.Kept, r.Kept})
-			asOf, excused = min(asOf, kept), true
+			asOf = min(asOf, kept)
+			excused = true
 		}
 	}
 	return asOf, excused

@@ -14,9 +14,10 @@ func TestCheck(t *testing.T) {
 		return r
 	}
 	h := History{
-		Writes:    []Write{write(0, 1, 1), write(10, 11, 2), write(30, 31, 3), write(32, Never, 4), write(70, 71, 0)},
-		Syncs:     []Span{{2, 3}, {20, 25}, {40, 45}, {51, 53}, {55, 60}, {80, 85}},
-		Rollbacks: []Rollback{{Span{50, 52}, 26}},
+		Writes:     []Write{write(0, 1, 1), write(10, 11, 2), write(30, 31, 3), write(32, Never, 4), write(70, 71, 0)},
+		Syncs:      []Span{{2, 3}, {20, 25}, {40, 45}, {51, 53}, {55, 60}, {80, 85}},
+		ModelSyncs: []ModelSync{{Span{12, 13}, "a"}},
+		Rollbacks:  []Rollback{{Span{50, 52}, 26}},
 	}
 	for name, c := range map[string]struct {
 		reads []Read
@@ -24,6 +25,8 @@ func TestCheck(t *testing.T) {
 	}{
 		"old until a sync answers":     {[]Read{saw(24, 1)}, nil},
 		"old after it":                 {[]Read{saw(26, 1)}, []Rule{EarlySync}},
+		"old after its model's sync":   {[]Read{with(saw(14, 1), func(r *Read) { r.Model = "a" })}, []Rule{EarlySync}},
+		"old after another model's":    {[]Read{with(saw(14, 1), func(r *Read) { r.Model = "b" })}, nil},
 		"before it was written":        {[]Read{saw(5, 2)}, []Rule{Invented}},
 		"backwards":                    {[]Read{saw(12, 2), saw(14, 1)}, []Rule{Backwards}},
 		"the primary, then the cache":  {[]Read{with(saw(12, 2), func(r *Read) { r.Unordered = true }), saw(14, 1)}, nil},

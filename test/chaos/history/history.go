@@ -29,7 +29,7 @@ type Cell struct {
 	V   int64
 }
 
-// A Write gives rows their values, in order. The writes of one row never overlap. What MySQL holds
+// A Write gives rows their values, in order. The writes of one row never overlap. What MySQL has
 // after a crash or a failover is a write too, so a lost commit is just a value that was replaced.
 type Write struct {
 	Span
@@ -60,12 +60,19 @@ type Rollback struct {
 	Kept Instant
 }
 
-// History is a run, or a part of one. Syncs are those that answered 200.
+// A ModelSync is a sync of one model.
+type ModelSync struct {
+	Span
+	Model string
+}
+
+// History is a run, or a part of one. Its syncs are those that answered 200.
 type History struct {
-	Writes    []Write
-	Reads     []Read
-	Syncs     []Span
-	Rollbacks []Rollback
+	Writes     []Write
+	Reads      []Read
+	Syncs      []Span
+	ModelSyncs []ModelSync
+	Rollbacks  []Rollback
 }
 
 // Recorder appends to a file. It is safe for concurrent use.
@@ -112,7 +119,10 @@ func Load(path string) (all History, err error) {
 		} else if err != nil {
 			return all, fmt.Errorf("read %s: %w", path, err)
 		}
-		all.Writes, all.Reads = append(all.Writes, part.Writes...), append(all.Reads, part.Reads...)
-		all.Syncs, all.Rollbacks = append(all.Syncs, part.Syncs...), append(all.Rollbacks, part.Rollbacks...)
+		all.Writes = append(all.Writes, part.Writes...)
+		all.Reads = append(all.Reads, part.Reads...)
+		all.Syncs = append(all.Syncs, part.Syncs...)
+		all.ModelSyncs = append(all.ModelSyncs, part.ModelSyncs...)
+		all.Rollbacks = append(all.Rollbacks, part.Rollbacks...)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/unstale/unstale/internal/testenv"
 )
 
-// An edit replaces text that a file holds exactly once.
+// An edit replaces text that a file has exactly once.
 type edit struct{ file, old, replacement string }
 
 type mutant struct {
@@ -28,7 +28,7 @@ var mutants = []mutant{
 		{"client/shared/cache/lua/publish.lua", "if fenced and find(new, fenced, 1, true) == 1 then", "if true then"},
 		{"client/shared/cache/lua/publish_own.lua", "if not holds(redis.call('GET', KEYS[2]), claim_head(ARGV[1])) then", "if false then"},
 	}, "redis-evict|redis-flush"},
-	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-hold"},
+	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-semisync"},
 	{"the rollback repair", []edit{{"starter/shards.go", "if w.known != nil && ", "if false && "}}, "redis-snapshot"},
 	{"the test of ownership", []edit{{"internal/ownership/ownership.go", "return m.OwnsAll() || ", "return true || "}}, "redis-snapshot"},
 }
@@ -58,9 +58,10 @@ func main() {
 
 // run deals the mutant's faults, and reports whether the checker found a violation.
 func (m mutant) run(t testenv.T, seed int) (output string, caught bool) {
-	run := exec.Command("go", "run", "./test/chaos", "-faults=5", "-commits=0", "-only="+m.faults, fmt.Sprint("-seed=", seed))
+	run := exec.Command("go", "run", "./test/chaos", "-setup=sentinel", "-faults=5", "-commits=0", "-only="+m.faults, fmt.Sprint("-seed=", seed))
 	// The run and the unstale that it builds both get the overlay: the client has the fence too.
-	run.Dir, run.Env = testenv.Root(), append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
+	run.Dir = testenv.Root()
+	run.Env = append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
 	text, err := run.CombinedOutput()
 	return string(text), err != nil && strings.Contains(string(text), "\nVIOLATED ")
 }
@@ -73,7 +74,7 @@ func (m mutant) overlay(t testenv.T) string {
 		text, err := os.ReadFile(original)
 		testenv.Check(t, err)
 		if n := strings.Count(string(text), e.old); n != 1 {
-			t.Fatalf("%s holds %q %d times, not once; update the mutant without %s", e.file, e.old, n, m.without)
+			t.Fatalf("%s has %q %d times, not once; update the mutant without %s", e.file, e.old, n, m.without)
 		}
 		testenv.Check(t, os.WriteFile(edited, []byte(strings.Replace(string(text), e.old, e.replacement, 1)), 0o600))
 		replace[original] = edited
