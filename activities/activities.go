@@ -1,21 +1,35 @@
-// Package activities is the Redis and MySQL work that workflows ask for. Every activity is safe to
-// repeat, to reorder and to run late: it learns from its input only which keys to look at.
+// Package activities has every Temporal activity. Each is thin: it heartbeats, calls the package that
+// does the work, and maps that one's errors to Temporal's. Each is safe to repeat, to reorder and to
+// run late.
 package activities
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/unstale/unstale/internal/audit"
+	"github.com/unstale/unstale/internal/jobs"
+	"github.com/unstale/unstale/internal/metrics"
+	"github.com/unstale/unstale/internal/purge"
+	"github.com/unstale/unstale/internal/refresh"
+	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 )
 
 // Activities is one worker's activities.
-type Activities struct{ *audit.Auditor }
+type Activities struct {
+	Refresher *refresh.Refresher
+	Jobs      *jobs.Runner
+	Purges    *purge.Caller
+	Intake    Intake
+	Store     *store.Store
+	Metrics   *metrics.Metrics
+	Log       *slog.Logger
+}
 
 // Register registers every activity under its name.
 func (a *Activities) Register(r worker.ActivityRegistry) {
@@ -23,11 +37,17 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	r.RegisterActivityWithOptions(a.Retry, activity.RegisterOptions{Name: models.RetryActivity})
 	r.RegisterActivityWithOptions(a.DeleteAgain, activity.RegisterOptions{Name: models.DeleteAgainActivity})
 	r.RegisterActivityWithOptions(a.AwaitReplicas, activity.RegisterOptions{Name: models.AwaitReplicasActivity})
-	r.RegisterActivityWithOptions(a.OweLateSweeps, activity.RegisterOptions{Name: models.OweLateSweepsActivity})
+	r.RegisterActivityWithOptions(a.RequestLateSweeps, activity.RegisterOptions{Name: models.OweLateSweepsActivity})
 	r.RegisterActivityWithOptions(a.NextPage, activity.RegisterOptions{Name: models.NextPageActivity})
 	r.RegisterActivityWithOptions(a.HandlePage, activity.RegisterOptions{Name: models.HandlePageActivity})
+	r.RegisterActivityWithOptions(a.RecordJob, activity.RegisterOptions{Name: models.RecordJobActivity})
 	r.RegisterActivityWithOptions(a.PurgeURLs, activity.RegisterOptions{Name: models.PurgeURLsActivity})
-	r.RegisterActivityWithOptions(a.Store.SaveJob, activity.RegisterOptions{Name: models.RecordJobActivity})
+	r.RegisterActivityWithOptions(a.TakeSignals, activity.RegisterOptions{Name: models.TakeSignalsActivity})
+}
+
+// withWorkflow tells package refresh which workflow the activity belongs to.
+func withWorkflow(ctx context.Context) context.Context {
+	return refresh.WithWorkflow(ctx, infoOf(ctx).WorkflowExecution.ID)
 }
 
 // infoOf is the zero Info outside an activity.
@@ -45,10 +65,6 @@ func heartbeat(ctx context.Context) (stop func()) {
 		return func() {}
 	}
 	beating, stop := context.WithCancel(ctx)
-	go func() {
-		for wait.Sleep(beating, time.Second) == nil {
-			activity.RecordHeartbeat(ctx)
-		}
-	}()
+	go wait.Every(beating, time.Second, func() { activity.RecordHeartbeat(ctx) })
 	return stop
 }

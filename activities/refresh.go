@@ -3,7 +3,6 @@ package activities
 import (
 	"context"
 
-	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/models"
 )
 
@@ -46,9 +45,4 @@ func (a *Activities) countFailure(ctx context.Context, err error) {
 	if attempts%alertAttempts == 0 {
 		a.Log.Error("a batch keeps failing, and will be retried", "workflow", info.WorkflowExecution.ID, "attempts", attempts, "error", err)
 	}
-}
-
-// withWorkflow tells package refresh which workflow the activity belongs to.
-func withWorkflow(ctx context.Context) context.Context {
-	return refresh.WithWorkflow(ctx, infoOf(ctx).WorkflowExecution.ID)
 }

@@ -141,7 +141,8 @@ func (s *Server) planBackfill(ctx context.Context, r BackfillRequest) (models.Ta
 	if err != nil {
 		return task, err
 	}
-	task.Evict, task.DryRun = r.Evict, r.DryRun
+	task.Evict = r.Evict
+	task.DryRun = r.DryRun
 	ctx, cancel := context.WithTimeout(ctx, estimateTimeout)
 	defer cancel()
 	estimate, err := s.Inspector.EstimateBackfill(ctx, task.Model)
@@ -164,7 +165,8 @@ func (s *Server) planLoads(ctx context.Context, r ModelRequest) (models.Task, er
 
 func (s *Server) planReconcile(ctx context.Context, r ReconcileRequest) (models.Task, error) {
 	task, err := s.planModel(ctx, r.ModelRequest)
-	task.DryRun, task.SkipMissing = r.DryRun, r.SkipMissing
+	task.DryRun = r.DryRun
+	task.SkipMissing = r.SkipMissing
 	return task, err
 }
 
@@ -200,7 +202,8 @@ func checkSize(what string, texts []string) error {
 
 func (s *Server) planRepair(ctx context.Context, r RepairRequest) (models.Task, error) {
 	task := r.task()
-	if task.Keys = r.Keys; r.Key != "" {
+	task.Keys = r.Keys
+	if r.Key != "" {
 		task.Keys = append(task.Keys, r.Key)
 	}
 	if len(task.Keys) == 0 {
@@ -220,7 +223,7 @@ func (s *Server) planReplay(ctx context.Context, r ReplayRequest) (models.Task, 
 	}
 	task := r.task()
 	span, err := r.span()
-	if err = cmp.Or(err, checkSize("tables and tenants", slices.Concat(r.Tables, r.Tenants))); err != nil {
+	if err := cmp.Or(err, checkSize("tables and tenants", slices.Concat(r.Tables, r.Tenants))); err != nil {
 		return task, err
 	}
 	selectors := []models.Selector{}
@@ -250,6 +253,9 @@ func (s *Server) planReplay(ctx context.Context, r ReplayRequest) (models.Task, 
 	if task.Replay, err = s.Jobs.Locate(ctx, span); err != nil {
 		return task, err
 	}
-	task.DryRun, task.Replay.Models, task.Replay.Tables, task.Replay.Tenants = r.DryRun, r.Models, r.Tables, r.Tenants
+	task.DryRun = r.DryRun
+	task.Replay.Models = r.Models
+	task.Replay.Tables = r.Tables
+	task.Replay.Tenants = r.Tenants
 	return task, nil
 }

@@ -23,9 +23,18 @@ const (
 
 // JobWorkflows names each kind's workflow.
 var JobWorkflows = map[JobKind]string{
-	ReplayJob: "Replay", BackfillJob: "Backfill", ReconcileJob: "Reconcile", SweepJob: "Sweep",
-	RecomputeJob: "Recompute", RepairJob: "Repair", PurgeJob: "Purge", RetryJob: "RetryDeadLetters",
+	ReplayJob:    "Replay",
+	BackfillJob:  "Backfill",
+	ReconcileJob: "Reconcile",
+	SweepJob:     "Sweep",
+	RecomputeJob: "Recompute",
+	RepairJob:    "Repair",
+	PurgeJob:     "Purge",
+	RetryJob:     "RetryDeadLetters",
 }
+
+// MeasuresDrift reports whether the job's Drift is its result, and so worth showing even when zero.
+func (k JobKind) MeasuresDrift() bool { return k == ReconcileJob }
 
 // JobStatus is where a job stands. A paused job is still running.
 type JobStatus string
@@ -69,6 +78,9 @@ type Task struct {
 	Memory      *MemoryEstimate `json:"memory,omitempty" doc:"What the backfill needs"`
 }
 
+// OnlyEstimates reports whether the task's answer is its Memory, so that its job has nothing left to do.
+func (t Task) OnlyEstimates() bool { return t.DryRun && t.Memory != nil }
+
 // MemoryEstimate is what a backfill needs of Redis.
 type MemoryEstimate struct {
 	Keys  int64  `json:"keys"`
@@ -102,11 +114,11 @@ type Progress struct {
 
 // Add adds what one page or one part of the log came to.
 func (p *Progress) Add(o Progress) {
-	p.Keys, p.Transactions = p.Keys+o.Keys, p.Transactions+o.Transactions
+	p.Keys += o.Keys
+	p.Transactions += o.Transactions
 	p.Outcome.Add(o.Outcome)
 	p.InDoubt += o.InDoubt
-	d, e := p.Drift, o.Drift
-	p.Drift = Drift{d.Stale + e.Stale, d.Orphaned + e.Orphaned, d.Missing + e.Missing, d.Version + e.Version, d.Unverified + e.Unverified, d.NoRow + e.NoRow}
+	p.Drift.add(o.Drift)
 	for _, sweep := range o.Sweeps {
 		if len(p.Sweeps) < samplesPerVerdict && !slices.Contains(p.Sweeps, sweep) {
 			p.Sweeps = append(p.Sweeps, sweep)
@@ -191,6 +203,15 @@ type Drift struct {
 	Version    int `json:"version" doc:"Stale keys whose version differs too"`
 	Unverified int `json:"unverified"`
 	NoRow      int `json:"no_row" doc:"Unverified keys that have no row; they are deleted, except in a dry run"`
+}
+
+func (d *Drift) add(other Drift) {
+	d.Stale += other.Stale
+	d.Orphaned += other.Orphaned
+	d.Missing += other.Missing
+	d.Version += other.Version
+	d.Unverified += other.Unverified
+	d.NoRow += other.NoRow
 }
 
 const samplesPerVerdict = 20

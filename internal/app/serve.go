@@ -18,16 +18,15 @@ import (
 	"sync"
 	"time"
 
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/unstale/unstale/activities"
 	"github.com/unstale/unstale/api"
 	"github.com/unstale/unstale/internal/audit"
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/internal/intake"
 	"github.com/unstale/unstale/internal/jobs"
 	"github.com/unstale/unstale/internal/ownership"
+	"github.com/unstale/unstale/internal/purge"
 	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
@@ -131,14 +130,14 @@ func (s *Service) Run(ctx context.Context) error {
 	parts.Go(func() { _ = s.store.Watch(background, s.log) })
 	parts.Go(func() { s.saveCounts(background) })
 	if s.has(Worker) {
-		w, err := s.startWorker(acts, node.Intake)
+		w, err := s.startWorker(acts)
 		if err != nil {
 			return err
 		}
 		defer w.Stop()
 	}
 	server := &api.Server{
-		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: reader{node, s.inboxes()}, Inspector: acts, Doubts: acts,
+		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: reader{node, s.inboxes()}, Inspector: acts.Jobs, Doubts: acts.Jobs.Auditor,
 		Jobs: manager, Store: s.store, Metrics: s.metrics, Temporal: info, Log: s.log,
 		Intake: node.Intake, Inboxes: s.inboxes().IDs(), NoBinlog: !s.Config.Sources.Binlog,
 	}
@@ -162,16 +161,20 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 	auditor := &audit.Auditor{Refresher: refresher, Settler: node}
 	sampler := &audit.Sampler{Auditor: auditor, Keys: s.Config.Proof.Keys, Interval: s.Config.Proof.Interval.Std()}
 	reviewer := &audit.DoubtReviewer{Auditor: auditor}
-	acts := &activities.Activities{Auditor: auditor}
+	signals := s.newIntake()
+	acts := &activities.Activities{
+		Refresher: refresher, Jobs: &jobs.Runner{Auditor: auditor}, Intake: signals, Store: s.store, Metrics: s.metrics, Log: s.log,
+		Purges: &purge.Caller{Catalog: s.Catalog, Store: s.store, Metrics: s.metrics, Log: s.log},
+	}
 	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, MySQL: s.MySQL, RateLimit: s.Config.Jobs.RateLimit}
-	former := slices.Collect(maps.Keys(s.store.Snapshot().Fingerprints))
+	housekeeper := &jobs.Housekeeper{Jobs: manager, Catalog: s.Catalog, Former: slices.Collect(maps.Keys(s.store.Snapshot().Fingerprints)), Log: s.log}
 	node.Deps = starter.Deps{
 		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond, FallbackAfter: s.Config.Temporal.FallbackAfter.Std(),
 		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
-		Discard: refresher.Delete, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: s.newIntake(),
+		Discard: refresher.Delete, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: signals,
 		Duties: []func(context.Context){
 			sampler.Run,
-			func(ctx context.Context) { s.keepHouse(ctx, manager, former) },
+			housekeeper.Run,
 			reviewer.Run,
 			s.keepInboxes,
 			s.keepMarker,
@@ -180,7 +183,7 @@ func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs)
 	return node, acts, manager
 }
 
-func (s *Service) startWorker(acts *activities.Activities, signals *intake.Intake) (worker.Worker, error) {
+func (s *Service) startWorker(acts *activities.Activities) (worker.Worker, error) {
 	worker.SetBinaryChecksum(Version()) // or it would hash the whole executable
 	w := worker.New(s.temporal, s.store.Deployment.TaskQueue(), worker.Options{
 		WorkerStopTimeout: 2 * time.Second, DeadlockDetectionTimeout: 10 * time.Second,
@@ -188,7 +191,6 @@ func (s *Service) startWorker(acts *activities.Activities, signals *intake.Intak
 	})
 	workflows.Register(w)
 	acts.Register(w)
-	w.RegisterActivityWithOptions(signals.TakeSignals, activity.RegisterOptions{Name: models.TakeSignalsActivity})
 	if err := w.Start(); err != nil {
 		return nil, fmt.Errorf("start the Temporal worker: %w", err)
 	}

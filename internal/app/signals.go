@@ -6,6 +6,7 @@ import (
 
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/intake"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/starter"
 )
 
@@ -34,7 +35,7 @@ func (s *Service) inboxes() intake.Inboxes {
 
 // keepInboxes starts an inbox again if it was terminated, or if Temporal has lost its data.
 func (s *Service) keepInboxes(ctx context.Context) {
-	every(ctx, 10*time.Second, func() { s.openInboxes(ctx) })
+	wait.Every(ctx, 10*time.Second, func() { s.openInboxes(ctx) })
 }
 
 func (s *Service) openInboxes(ctx context.Context) {

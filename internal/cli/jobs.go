@@ -87,7 +87,7 @@ func (s *session) printJob(job api.Job) {
 		row("In doubt", when(p.InDoubt > 0, fmt.Sprintf("%d keys were left alone, because nothing shows that they are the model's; unstale doctor shows such keys", p.InDoubt)))
 		row("Not filled", when(p.Skipped > 0, fmt.Sprintf("%d absent keys, because of fill: cached or because Redis is near its maxmemory", p.Skipped)))
 		row("Dead letters", when(p.DeadLetters > 0, fmt.Sprintf("%d: %s", p.DeadLetters, p.Cause)))
-		row("Drift", when(job.Kind == models.ReconcileJob, fmt.Sprintf("%d stale (%d by version), %d orphaned, %d missing; %d could not be compared", d.Stale, d.Version, d.Orphaned, d.Missing, d.Unverified)))
+		row("Drift", when(job.Kind.MeasuresDrift(), fmt.Sprintf("%d stale (%d by version), %d orphaned, %d missing; %d could not be compared", d.Stale, d.Version, d.Orphaned, d.Missing, d.Unverified)))
 		row("No row", when(d.NoRow > 0, fmt.Sprintf("%d of those have no row, and %s", d.NoRow, cmp.Or(when(job.Task.DryRun, "a real run deletes them"), "are deleted"))))
 		row("Workflow", job.URL)
 		for _, sweep := range p.Sweeps {

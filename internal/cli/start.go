@@ -105,7 +105,7 @@ func (s *session) repair() *cobra.Command {
 // follow makes a call that answers with a job, and prints it: at once, or when it has ended.
 func (s *session) follow(ctx context.Context, r request, wait bool) error {
 	job, err := call[api.Job](ctx, s, r)
-	wait = wait || job.Kind == models.BackfillJob && job.Task.DryRun // which has nothing left to do
+	wait = wait || job.Task.OnlyEstimates()
 	if err == nil && wait {
 		if job.Task.Memory != nil && !job.Task.DryRun {
 			_, _ = fmt.Fprintln(s.err, "It adds", describeMemory(job.Task))

@@ -10,22 +10,12 @@ import (
 	"time"
 
 	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 
 	"github.com/unstale/unstale/client/shared/deadline"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
 )
-
-// TakeSignals is the activity that makes an inbox's signals durable. taken is how many came before.
-func (in *Intake) TakeSignals(ctx context.Context, taken int, bodies [][]byte) error {
-	inbox := activity.GetInfo(ctx).WorkflowExecution
-	_, err := in.AcceptEach(ctx, "inbox", bodies, func(i int) string {
-		return fmt.Sprintf("signal %d to %s, in run %s", taken+i+1, inbox.ID, inbox.RunID)
-	})
-	return err
-}
 
 // Inboxes are the workflows that take changes as Temporal signals.
 type Inboxes struct {

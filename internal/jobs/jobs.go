@@ -1,4 +1,5 @@
-// Package jobs starts long-running workflows, and tells where they stand.
+// Package jobs is the long-running work on many keys, with a file for each kind of job. Jobs starts
+// their workflows and tells where they stand, and Runner does their steps.
 package jobs
 
 import (
@@ -98,17 +99,6 @@ func (j *Jobs) execute(ctx context.Context, job models.Job, reuse enums.Workflow
 	return run, nil
 }
 
-// Sweep runs the job that answers a sweep, and waits for it. After a restart it finds the job that
-// was running.
-func (j *Jobs) Sweep(ctx context.Context, sweep store.Sweep) error {
-	job := j.newJob(sweep.JobID(j.Store.Deployment), models.SweepJob, models.Task{Model: sweep.Model, Retired: sweep.Retired, Late: sweep.Late, Reason: sweep.Reason})
-	run, err := j.execute(ctx, job, enums.WORKFLOW_ID_REUSE_POLICY_ALLOW_DUPLICATE_FAILED_ONLY)
-	if err != nil {
-		return err
-	}
-	return run.Get(ctx, nil)
-}
-
 // Get returns where a job stands.
 func (j *Jobs) Get(ctx context.Context, id string) (models.Job, error) {
 	job, err := j.Store.Job(ctx, id)
@@ -165,13 +155,18 @@ func (j *Jobs) update(ctx context.Context, job models.Job) models.Job {
 
 // conclude records a job's end, unless its workflow has done so since it was read.
 func (j *Jobs) conclude(ctx context.Context, job models.Job, status models.JobStatus, cause string) models.Job {
-	if latest, err := j.Store.Job(ctx, job.ID); err != nil {
+	latest, err := j.Store.Job(ctx, job.ID)
+	if err != nil {
 		return job
-	} else if job = latest; job.Status == models.Running {
-		job.Status, job.Error, job.Paused, job.FinishedAt = status, cause, false, new(time.Now().UTC())
-		_ = j.Store.SaveJob(ctx, job) // if this fails, the next reader finds it out again
 	}
-	return job
+	if latest.Status == models.Running {
+		latest.Status = status
+		latest.Error = cause
+		latest.Paused = false
+		latest.FinishedAt = new(time.Now().UTC())
+		_ = j.Store.SaveJob(ctx, latest) // if this fails, the next reader finds it out again
+	}
+	return latest
 }
 
 // Pause pauses or resumes a job. The page that is being handled finishes first.

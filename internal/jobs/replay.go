@@ -2,93 +2,135 @@ package jobs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/unstale/unstale/internal/binlog"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
-// Range is a part of the binlog as a user gave it: a start, and perhaps an end, each as a time or
-// a position; or a set of GTIDs.
-type Range struct {
-	FromTime, ToTime time.Time
-	From, To         *models.Position
-	GTIDs            string
+// replay applies a part of the binlog again.
+type replay struct{}
+
+func (replay) phases(models.Task, *catalog.Model) []phase {
+	return []phase{{"binlog", (*pager).fromBinlog}}
 }
 
-// Locate turns a range into positions. It reads one event from each of a few files.
-func (j *Jobs) Locate(ctx context.Context, r Range) (*models.Replay, error) {
-	end, err := j.MySQL.End(ctx)
-	if err != nil {
-		return nil, err
+func (replay) handle(ctx context.Context, h *handler) error { return h.write(ctx, h.applySparingly) }
+
+// fromBinlog reads on until it has a page of keys.
+func (p *pager) fromBinlog(ctx context.Context) (bool, error) {
+	asked := p.task.Replay
+	if p.Log == nil {
+		p.Log = &asked.Start
 	}
-	files, err := j.MySQL.LogFiles(ctx)
-	if err != nil {
-		return nil, err
+	if server, err := p.MySQL.Locate(ctx); err != nil {
+		return false, err
+	} else if server.Identity != asked.End.Server {
+		return false, mysql.Fault("MySQL is another server now, with another binlog; start the replay again")
 	}
-	earliest, err := binlog.Created(ctx, j.MySQL, files[0].Name)
-	if err != nil {
-		return nil, err
-	}
-	purged := func(what string) error {
-		return models.Invalid(fmt.Sprintf("%s is not in the binlog, whose earliest time is %s (%s); replay from there, or reconcile the models", what, earliest.Format(time.RFC3339), files[0].Name))
-	}
-	replay := &models.Replay{End: end, From: r.FromTime, To: r.ToTime}
-	for _, p := range []*models.Position{r.From, r.To} {
-		if p != nil && !slices.ContainsFunc(files, func(f mysql.LogFile) bool { return f.Name == p.File && p.Offset <= f.Size }) {
-			return nil, purged(p.String())
+	page := &logPage{pager: p, asked: asked, dirty: models.Dirty{}, began: time.Now(), last: binlog.MarkAt(*p.Log)}
+	page.ended = p.Log.File != "" && p.Log.Compare(asked.End) >= 0
+	if !page.ended {
+		if err := page.read(ctx); err != nil {
+			return false, err
 		}
 	}
-	if r.To != nil {
-		replay.End.File, replay.End.Offset = r.To.File, r.To.Offset
+	batch, err := page.takeBatch(ctx)
+	if err != nil {
+		return false, err
 	}
-	switch {
-	case r.GTIDs != "":
-		replay.Start.GTIDs, err = j.allBut(ctx, r.GTIDs, purged)
-	case r.From != nil:
-		replay.Start = *r.From
-	case r.FromTime.Before(earliest) && !isFirst(files[0].Name):
-		err = purged(r.FromTime.UTC().Format(time.RFC3339))
-	default: // a file's time is cut to the second, so one begun in that second may lack its start
-		after := sort.Search(len(files), func(i int) bool {
-			created, failed := binlog.Created(ctx, j.MySQL, files[i].Name)
-			return failed != nil || !created.Before(r.FromTime.Add(-time.Second))
-		})
-		replay.Start = models.Position{File: files[max(after-1, 0)].Name, Offset: 4}
+	files, err := p.MySQL.LogFiles(ctx)
+	if err != nil {
+		return false, err
 	}
-	return replay, err
+	p.Count = int64(mysql.Distance(files, asked.Start, page.last.Place()))
+	p.Total = int64(mysql.Distance(files, asked.Start, asked.End))
+	p.Log = new(page.last.Position())
+	if asked.Start.File == "" { // only by GTIDs does the server skip what was not asked for
+		p.Log = &models.Position{GTIDs: p.Log.GTIDs}
+	}
+	return page.ended, p.offer(ctx, batch)
 }
 
-// isFirst reports whether a file is the first that its server ever wrote.
-func isFirst(file string) bool { return len(file) > 7 && file[len(file)-7:] == ".000001" }
+// A logPage gathers the keys of one page from the binlog.
+type logPage struct {
+	*pager
+	asked *models.Replay
+	began time.Time
+	dirty models.Dirty
+	last  binlog.Mark // of the last transaction that was read
+	ended bool        // the replay has no more
+}
 
-// allBut returns the GTIDs that a reader must claim to have, to be sent just the wanted ones.
-func (j *Jobs) allBut(ctx context.Context, wanted string, purged func(string) error) (string, error) {
-	if !j.MySQL.Server().GTIDs {
-		return "", models.Invalid("this server has no GTIDs; give a time or a position")
-	}
-	executed, gone, err := j.MySQL.Executed(ctx)
-	if err != nil {
-		return "", err
-	}
-	all, err := j.MySQL.SubtractGTIDs(ctx, wanted, "")
-	if mysql.Permanent(err) {
-		return "", models.Invalid(fmt.Sprintf("%.100q is not a GTID set; write it as UUID:1-100", wanted))
-	}
-	left, _ := j.MySQL.SubtractGTIDs(ctx, wanted, gone)
-	unknown, _ := j.MySQL.SubtractGTIDs(ctx, wanted, executed)
-	others, err := j.MySQL.SubtractGTIDs(ctx, executed, wanted)
+func (l *logPage) read(ctx context.Context) error {
+	reader := binlog.Reader{MySQL: l.MySQL, Catalog: l.Catalog, Policy: replayPolicy(l.asked, l.Store.Snapshot().Switches)}
+	err := reader.Read(ctx, *l.Log, func(tx *binlog.Transaction) error { return l.add(ctx, tx) })
 	switch {
-	case err != nil:
-		return "", err
-	case unknown == all:
-		return "", models.Invalid("this server has run none of " + all + "; it has " + executed)
-	case left != all:
-		return "", purged("a part of " + all)
+	case errors.Is(err, binlog.ErrStop):
+		return nil
+	case !errors.Is(err, binlog.ErrLost):
+		return err
+	case l.asked.Start.Offset > 4 && *l.Log == l.asked.Start:
+		return mysql.Fault(fmt.Sprintf("%s may not be the start of a transaction; SHOW BINLOG EVENTS lists the positions (%v)", l.asked.Start, err))
+	default:
+		return mysql.Fault(err.Error())
 	}
-	return others, nil
+}
+
+// add takes a transaction or a part of one, and returns binlog.ErrStop when the page is complete. A
+// page ends between transactions, so the keys of a huge one are handled as they come.
+func (l *logPage) add(ctx context.Context, tx *binlog.Transaction) error {
+	from, to := l.asked.From, l.asked.To
+	l.last = tx.Seen
+	if len(tx.Dirtied) > 0 && !tx.Time.Before(from) && (to.IsZero() || !tx.Time.After(to)) {
+		l.dirty.Add(tx.Dirtied...)
+		if !tx.Partial {
+			l.page.Progress.Transactions++
+		}
+	}
+	if !tx.Partial {
+		// Commit times are not quite in the log's order, so the end of a range is not the end of the reading.
+		l.ended = tx.End.Place().Compare(l.asked.End) >= 0 || !to.IsZero() && tx.Time.After(to.Add(time.Minute))
+		full := l.dirty.Len() >= l.size || time.Since(l.began) > pageTime && !tx.Time.IsZero()
+		if l.ended || full && tx.Resume == tx.End {
+			return binlog.ErrStop
+		}
+	}
+	if l.dirty.Len() < models.MaxPageKeys {
+		return nil
+	}
+	batch, err := l.takeBatch(ctx)
+	if err != nil {
+		return err
+	}
+	return l.handleNow(ctx, batch)
+}
+
+// takeBatch returns the keys gathered so far, once their changes are visible and their lookups have run.
+func (l *logPage) takeBatch(ctx context.Context) (models.Batch, error) {
+	if err := l.MySQL.AwaitVisible(ctx, l.last.Position().GTIDs); err != nil {
+		return models.Batch{}, err
+	}
+	if err := l.MySQL.Resolve(ctx, l.Catalog, l.dirty); err != nil {
+		return models.Batch{}, err
+	}
+	batch := l.Catalog.Batch(l.dirty, models.Origin{})
+	l.dirty = models.Dirty{}
+	return batch, nil
+}
+
+// replayPolicy keeps the changes that were asked for. It takes the switches' TTLs, and neither
+// their pauses nor their rates: an operator has asked for this work.
+func replayPolicy(r *models.Replay, switches models.Switches) catalog.Policy {
+	return func(model string, table models.TableName, tenant []byte) (models.Override, bool) {
+		o, _ := switches.Policy(model, table, tenant)
+		return models.Override{TTL: o.TTL}, (len(r.Models) == 0 || slices.Contains(r.Models, model)) &&
+			(len(r.Tenants) == 0 || tenant == nil || slices.Contains(r.Tenants, string(tenant))) &&
+			(len(r.Tables) == 0 || slices.ContainsFunc(r.Tables, func(t string) bool { return models.ParseTableName(t, "*").Matches(table) }))
+	}
 }

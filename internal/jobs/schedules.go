@@ -8,19 +8,16 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
-
-	"github.com/unstale/unstale/models/catalog"
-
 	sdk "go.temporal.io/sdk/temporal"
 
-	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
 )
 
-// Schedule makes Temporal's schedules match the models' reconcile fields. former names the models
+// schedule makes Temporal's schedules match the models' reconcile fields. former names the models
 // that may have had one before.
-func (j *Jobs) Schedule(ctx context.Context, catalog catalog.Catalog, former []string) error {
+func (j *Jobs) schedule(ctx context.Context, catalog catalog.Catalog, former []string) error {
 	schedules := j.Temporal.ScheduleClient()
 	id := func(model string) string { return j.Store.Deployment.WorkflowID("reconciliation-" + model) }
 	for _, name := range former {
@@ -50,7 +47,8 @@ func (j *Jobs) Schedule(ctx context.Context, catalog catalog.Catalog, former []s
 		if errors.Is(err, sdk.ErrScheduleAlreadyRunning) {
 			err = schedules.GetHandle(ctx, id(m.Name)).Update(ctx, client.ScheduleUpdateOptions{
 				DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
-					in.Description.Schedule.Spec, in.Description.Schedule.Action = &spec, action
+					in.Description.Schedule.Spec = &spec
+					in.Description.Schedule.Action = action
 					return &client.ScheduleUpdate{Schedule: &in.Description.Schedule}, nil
 				},
 			})
@@ -60,22 +58,4 @@ func (j *Jobs) Schedule(ctx context.Context, catalog catalog.Catalog, former []s
 		}
 	}
 	return nil
-}
-
-// Tidy is the slow round: it retries open dead letters, notices jobs that were terminated, and
-// deletes what has been closed for long enough.
-func (j *Jobs) Tidy(ctx context.Context, catalog catalog.Catalog) error {
-	running, err := j.List(ctx, store.JobFilter{Status: models.Running}, 1000)
-	snapshot, errs := j.Store.Snapshot(), []error{err, j.Store.Prune(ctx, time.Now())}
-	retrying := map[string]bool{}
-	for _, job := range running {
-		retrying[job.Task.Model] = retrying[job.Task.Model] || job.Kind == models.RetryJob
-	}
-	for _, m := range catalog {
-		if _, paused := m.PausedBy(snapshot.Switches); snapshot.DeadLetters[m.Name] > 0 && !paused && !retrying[m.Name] {
-			_, err := j.Start(ctx, models.RetryJob, Idempotency{}, func() (models.Task, error) { return models.Task{Model: m.Name, Reason: "scheduled"}, nil })
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
 }

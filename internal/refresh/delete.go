@@ -14,7 +14,7 @@ import (
 
 // deleteKeys is how many keys one round trip deletes. They are many, because each round trip may have
 // to wait for a dead shard before the next can reach the healthy ones.
-const deleteKeys = 50_000
+const deleteKeys = 10_000
 
 // Delete makes a batch's keys safe without loading them: it deletes them. After an error it still
 // deletes all that it can, and then returns the first.
@@ -105,7 +105,7 @@ func (r *Refresher) modelSearch(m *catalog.Model) search {
 // two scans is caught by the second.
 func (r *Refresher) deleteMatches(ctx context.Context, m *catalog.Model, s search, progress *progressClock) error {
 	scan := func(glob string, visit func([]string) error) error {
-		_, err := r.Scan(ctx, cache.Cursor{}, Scan{Glob: glob, Step: ScanStep}, func(keys []string) (bool, error) {
+		_, err := r.Scan(ctx, cache.Cursor{}, Scan{Glob: glob, Step: ScanStep, SkipDown: true}, func(keys []string) (bool, error) {
 			if err := visit(keys); err != nil {
 				return false, err
 			}
@@ -115,15 +115,17 @@ func (r *Refresher) deleteMatches(ctx context.Context, m *catalog.Model, s searc
 		return err
 	}
 	sidesErr := scan(cache.SideGlob(s.prefix), func(sides []string) error { return s.voidClaims(ctx, cache.SideKeyOwners(sides)) })
+	var deleteErr error
 	keysErr := scan(cache.KeyGlob(s.prefix), func(keys []string) error {
 		keys, err := s.pick(ctx, keys)
 		if err != nil {
 			return err
 		}
-		return r.DeleteKeys(ctx, m, keys)
+		deleteErr = cmp.Or(deleteErr, r.DeleteKeys(ctx, m, keys))
+		return nil
 	})
 	broadcastErr := r.Cache.BroadcastAll(ctx) // a process may cache a key that Redis no longer has
-	return cmp.Or(sidesErr, keysErr, broadcastErr)
+	return cmp.Or(sidesErr, deleteErr, keysErr, broadcastErr)
 }
 
 // EndLoads voids the claims in the side keys of a model's keys, whose loads may have read old rows.

@@ -20,11 +20,17 @@ type Scan struct {
 	Step int
 	// Unlimited exempts the scan from ScanRate.
 	Unlimited bool
+	// SkipDown has it scan the shards that are up, and only then fail for those that are down.
+	SkipDown bool
 }
 
 // Scan visits keys from a cursor on, until visit wants no more or the cursor that it returns is Done.
 func (r *Refresher) Scan(ctx context.Context, from cache.Cursor, scan Scan, visit func(keys []string) (more bool, err error)) (cache.Cursor, error) {
-	scanner, err := r.Cache.Scanner(ctx, from)
+	open := r.Cache.Scanner
+	if scan.SkipDown {
+		open = r.Cache.ReachableScanner
+	}
+	scanner, err := open(ctx, from)
 	if err != nil {
 		return from, err
 	}
@@ -37,7 +43,7 @@ func (r *Refresher) Scan(ctx context.Context, from cache.Cursor, scan Scan, visi
 			return from, err
 		}
 		if scanner.Done { // this starts again unless the shards are still those that the scan began on
-			scanner, err = r.Cache.Scanner(ctx, scanner.Cursor)
+			scanner, err = open(ctx, scanner.Cursor)
 		} else if !scan.Unlimited {
 			err = r.scans.WaitN(ctx, scan.Step)
 		}
@@ -45,5 +51,5 @@ func (r *Refresher) Scan(ctx context.Context, from cache.Cursor, scan Scan, visi
 			return from, err
 		}
 	}
-	return scanner.Cursor, nil
+	return scanner.Cursor, scanner.Skipped
 }

@@ -3,12 +3,8 @@ package activities
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"time"
 
-	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/internal/store"
-	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 )
 
@@ -27,19 +23,11 @@ func (a *Activities) DeleteAgain(ctx context.Context, packed json.RawMessage) (m
 // while one has not, so that the UI names it.
 func (a *Activities) AwaitReplicas(ctx context.Context, barrier models.Barrier) error {
 	defer heartbeat(ctx)()
-	for start := time.Now(); ; {
-		err := a.MySQL.ReplicasHave(ctx, barrier)
-		if !errors.Is(err, mysql.ErrNotYet) || time.Since(start) > 10*time.Second {
-			return err
-		}
-		if err := wait.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
-	}
+	return a.Refresher.AwaitReplicas(ctx, barrier)
 }
 
-// OweLateSweeps has the models swept once the replicas have caught up.
-func (a *Activities) OweLateSweeps(ctx context.Context, names []string) error {
+// RequestLateSweeps has the models swept once the replicas have caught up.
+func (a *Activities) RequestLateSweeps(ctx context.Context, names []string) error {
 	var sweeps []store.Sweep
 	for _, name := range names {
 		sweeps = append(sweeps, store.LateSweepOf(name, "a replica was too far behind for the second delete to wait"))
