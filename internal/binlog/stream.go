@@ -17,6 +17,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/unstale/unstale/internal/mysql"
+	"github.com/unstale/unstale/internal/sqlpool"
 	"github.com/unstale/unstale/models"
 )
 
@@ -108,6 +109,11 @@ func refusal(err error) error {
 		return fmt.Errorf("%w: %s", ErrLost, e.Message)
 	}
 	return err
+}
+
+func isServerFull(err error) bool {
+	e, ok := errors.AsType[*gomysql.MyError](err)
+	return ok && sqlpool.IsRefusal(e.Code)
 }
 
 func prepare(conn *client.Conn, server mysql.Server) error {

@@ -70,7 +70,7 @@ func (s *session) searchAhead(ctx context.Context) error {
 	})
 	ahead.Reader = &Reader{MySQL: s.MySQL, prepared: map[string]*preparedXA{}} // with no models, it only looks
 	switch err := ahead.read(ctx); {
-	case errors.Is(err, ErrLost):
+	case errors.Is(err, ErrLost), isServerFull(err): // to fail would cost the reader its own connection too
 		w.unlinked = end
 	case !errors.Is(err, ErrStop):
 		return err

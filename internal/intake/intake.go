@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,7 +32,9 @@ type Intake struct {
 	// VersionWait is how long a signal may wait for its version.
 	VersionWait time.Duration
 
-	tables tables
+	tablesMu sync.Mutex
+	tables   map[models.TableName]*table
+
 	groups groups
 	sizes  sizes
 }

@@ -29,7 +29,7 @@ func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *store.
 		return nil, "", err
 	}
 	if c.Op == envelope.Statement {
-		in.forget()
+		in.MySQL.Forget()
 		if dirtied := in.Catalog.Sweeps(stalesOf(c.SQL, schema), "a signal told of a statement that may have changed its rows", policy); len(dirtied) > 0 {
 			signal = &store.Signal{Dirtied: dirtied}
 		}
@@ -165,7 +165,7 @@ func (t *table) misread(image envelope.Image) string {
 func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]keys.Value, error) {
 	row, err := in.MySQL.Find(ctx, id, keys.Names(t.columns))
 	if mysql.Permanent(err) {
-		in.forget()
+		in.MySQL.Forget()
 		return nil, nil
 	}
 	return row, err

@@ -2,7 +2,6 @@ package intake
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -13,19 +12,14 @@ import (
 	"github.com/unstale/unstale/models/catalog"
 )
 
-// tables is what is known of the schema. With the binlog off nothing tells of DDL, so it expires.
-type tables struct {
-	mu       sync.Mutex
-	readAt   time.Time
-	cascades []catalog.Cascade
-	byName   map[models.TableName]*table
-}
-
+// schemaLife is how old the schema may get. With the binlog off, nothing tells of DDL.
 const schemaLife = time.Minute
 
 // A table is one that some model depends on.
 type table struct {
 	*catalog.Table
+	// schema is the one that it was made from. It is made again once that has been replaced.
+	schema *mysql.Schema
 	// columns are those of the projection, and then the version's, if there is one.
 	columns   []keys.Column
 	versioned bool
@@ -40,56 +34,45 @@ func (t *table) dirtied(dirtied []models.DirtyKey, change catalog.ChangeEvent, p
 	return t.projection.Append(dirtied, change, policy)
 }
 
-// forget makes the next signal read the schema again.
-func (in *Intake) forget() {
-	in.tables.mu.Lock()
-	defer in.tables.mu.Unlock()
-	in.tables.readAt = time.Time{}
-}
-
 // table returns nil for a table that no model depends on, or that is not there.
 func (in *Intake) table(ctx context.Context, name models.TableName) (*table, error) {
-	ts := &in.tables
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	t, age := ts.byName[name], time.Since(ts.readAt)
-	if t != nil && age < schemaLife {
+	in.tablesMu.Lock()
+	defer in.tablesMu.Unlock()
+	if in.MySQL.Schema().Age() >= schemaLife {
+		in.MySQL.Forget()
+	}
+	schema := in.MySQL.Schema()
+	if t := in.tables[name]; t != nil && t.schema == schema {
 		return t, nil
 	}
-	watched := func() bool {
-		return !mysql.IsOwn(name) && !strings.Contains(name.String(), "*") && in.Catalog.Project(name, ts.cascades) != nil
+	cascades, err := schema.Cascades(ctx)
+	if err != nil || mysql.IsOwn(name) || strings.Contains(name.String(), "*") || in.Catalog.Project(name, cascades) == nil {
+		return nil, err
 	}
-	if age >= schemaLife {
-		cascades, err := in.MySQL.Cascades(ctx)
-		if err != nil {
-			return nil, err
-		}
-		in.MySQL.Forget()
-		ts.readAt, ts.cascades, ts.byName = time.Now(), cascades, map[models.TableName]*table{}
-	}
-	if !watched() {
-		return nil, nil
-	}
-	found, err := in.MySQL.Tables(ctx, name)
+	found, err := schema.Tables(ctx, name)
 	if err == nil && len(found) == 0 { // it may be a new shard
 		in.MySQL.Forget()
 		found, err = in.MySQL.Tables(ctx, name)
 	}
 	if err != nil || len(found) == 0 {
+		delete(in.tables, name)
 		return nil, err
 	}
-	if t, err = in.describe(ctx, found[0], ts.cascades); err == nil {
-		ts.byName[name] = t
-	}
-	return t, err
-}
-
-func (in *Intake) describe(ctx context.Context, name models.TableName, cascades []catalog.Cascade) (*table, error) {
-	definition, err := in.MySQL.Table(ctx, name)
+	definition, err := schema.Table(ctx, found[0])
 	if err != nil {
 		return nil, err
 	}
-	t := &table{Table: definition, projection: in.Catalog.Project(name, cascades)}
+	t := newTable(in.Catalog, definition, cascades)
+	t.schema = schema
+	if in.tables == nil {
+		in.tables = map[models.TableName]*table{}
+	}
+	in.tables[name] = t
+	return t, nil
+}
+
+func newTable(configured catalog.Catalog, definition *catalog.Table, cascades []catalog.Cascade) *table {
+	t := &table{Table: definition, projection: configured.Project(definition.TableName, cascades)}
 	for _, name := range t.projection.Columns {
 		column, err := t.Column(name)
 		if err != nil { // it has been dropped: no value is read for it, and its models are swept
@@ -97,15 +80,14 @@ func (in *Intake) describe(ctx context.Context, name models.TableName, cascades 
 		}
 		t.columns = append(t.columns, column)
 	}
-	i := slices.IndexFunc(in.Catalog, func(m *catalog.Model) bool {
-		_, err := t.Column(m.VersionColumn)
-		return err == nil && m.MainTable.Matches(name)
-	})
-	if t.versioned = i >= 0; t.versioned {
-		version, _ := t.Column(in.Catalog[i].VersionColumn)
-		t.columns = append(t.columns, version)
+	for _, m := range configured {
+		if version, err := t.Column(m.VersionColumn); err == nil && m.MainTable.Matches(t.TableName) {
+			t.columns = append(t.columns, version)
+			t.versioned = true
+			break
+		}
 	}
-	return t, nil
+	return t
 }
 
 // watchedNames lists the tables that the models name, as a signal would.

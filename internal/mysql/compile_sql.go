@@ -66,10 +66,10 @@ func (c *compiler) bindSQL(ctx context.Context) {
 	}
 }
 
-func ignoreRows(int, *result) error { return nil }
+func ignoreRows(*result) error { return nil }
 
 func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
-	columns, err := c.source.run(ctx, q.sql, [][]any{nil}, ignoreRows)
+	columns, err := c.source.inspect(ctx, q.sql, nil, ignoreRows)
 	if err != nil {
 		c.refuseSQL(field, err)
 	} else if _, err := scoreOf(columns[0].Kind, samples(columns[:1])[0]); c.model.Score != "" && err != nil {
@@ -80,12 +80,12 @@ func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
 // probe has MySQL check a query without reading any rows, and returns its columns.
 func (c *compiler) probe(ctx context.Context, field string, q *query, t *keys.Template) ([]keys.Column, bool) {
 	args := q.arguments(t, samples(t.Columns))
-	columns, err := c.source.run(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", [][]any{args}, ignoreRows)
+	columns, err := c.source.inspect(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", args, ignoreRows)
 	if err != nil {
 		c.refuseSQL(field, err)
 		return nil, false
 	}
-	united, err := c.source.run(ctx, q.union(2)+" LIMIT 0", [][]any{slices.Concat(args, args)}, ignoreRows)
+	united, err := c.source.inspect(ctx, q.union(2)+" LIMIT 0", slices.Concat(args, args), ignoreRows)
 	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b keys.Column) bool {
 		return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
 	})

@@ -26,7 +26,11 @@ var passingErrors = []uint16{
 // syntax, or a missing grant.
 var modelErrors = []uint16{1049, 1052, 1054, 1055, 1064, 1142, 1143, 1146, 1305, 1356, 1370}
 
-const noSuchTable = 1146
+const (
+	accessDenied    = 1142
+	noSuchTable     = 1146
+	lockWaitTimeout = 1205
+)
 
 func number(err error) uint16 {
 	if e, ok := errors.AsType[*sqldriver.MySQLError](err); ok {

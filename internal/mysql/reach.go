@@ -219,7 +219,7 @@ func (t *Tracer) followRoutine(ctx context.Context, u use) (links, error) {
 // isBuiltIn reports whether a name before a parenthesis is a keyword or one of the server's own
 // functions. It has a call prepared, and not run: only for other names does MySQL look in the schema.
 func (s *Primary) isBuiltIn(ctx context.Context, name string) (bool, error) {
-	_, err := s.run(ctx, "SELECT "+name+"()", nil, ignoreRows)
+	_, err := s.run(ctx, "SELECT "+name+"()", nil, nil)
 	const syntaxError, wrongArgumentCount, wrongArguments = 1064, 1582, 1583
 	switch number(err) {
 	case syntaxError, wrongArgumentCount, wrongArguments:

@@ -1,13 +1,10 @@
 package mysql
 
 import (
-	"context"
-	"fmt"
 	"math"
 	"strconv"
 	"strings"
 
-	"github.com/unstale/unstale/client/shared/deadline"
 	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
 )
@@ -118,75 +115,6 @@ func (r *result) appendValue(dst []byte, i int) []byte {
 
 // last returns the last n values.
 func (r *result) last(n int) []keys.Value { return r.values[len(r.values)-n:] }
-
-// run prepares a query and runs it once for each list of arguments. A prepared statement binds
-// its parameters, and its rows come in binary: as text, MySQL rounds a FLOAT.
-func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]keys.Column, error) {
-	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
-	defer cancel()
-	conn, err := s.pools.Load().reads.Conn(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("connect to MySQL: %w", err)
-	}
-	defer func() { _ = conn.Close() }()
-	statement, err := conn.PrepareContext(ctx, query)
-	if err != nil {
-		return nil, fmt.Errorf("query MySQL: %w", err)
-	}
-	defer func() { _ = statement.Close() }()
-	var r result
-	for i, args := range runs {
-		rows, err := statement.QueryContext(ctx, args...)
-		if err != nil {
-			return nil, fmt.Errorf("query MySQL: %w", err)
-		}
-		types, _ := rows.ColumnTypes() // an error here is in rows.Err too
-		r = result{values: make([]keys.Value, len(types))}
-		cells := make([]any, len(types))
-		for j, t := range types {
-			r.columns = append(r.columns, keys.Column{Name: t.Name(), Kind: kindOf(t.DatabaseTypeName())})
-			r.labels = append(r.labels, append(models.AppendJSON(nil, keys.Text, keys.TextValue(t.Name())), ':'))
-			cells[j] = &cell{kind: r.columns[j].Kind, bit: t.DatabaseTypeName() == "BIT", value: &r.values[j]}
-		}
-		for err == nil && rows.Next() {
-			if err = rows.Scan(cells...); err == nil {
-				err = row(i, &r)
-			}
-		}
-		if err != nil {
-			cancel() // or Close would read all the rest
-			_ = rows.Close()
-			return nil, err
-		}
-		if err := rows.Err(); err != nil {
-			return nil, fmt.Errorf("query MySQL: %w", err)
-		}
-	}
-	// When its own timeout interrupts SLEEP or GET_LOCK, MySQL may give a wrong result and no error.
-	if err := deadline.Err(ctx); err != nil {
-		return nil, fmt.Errorf("query MySQL: %w", err)
-	}
-	return r.columns, nil
-}
-
-// each runs a query once.
-func (s *Primary) each(ctx context.Context, query string, args []any, row func(*result) error) error {
-	_, err := s.run(ctx, query, [][]any{args}, func(_ int, r *result) error { return row(r) })
-	return err
-}
-
-// texts returns a small result as strings, with NULL as the empty one.
-func (s *Primary) texts(ctx context.Context, query string, args ...any) (rows [][]string, err error) {
-	err = s.each(ctx, query, args, func(r *result) error {
-		row := make([]string, len(r.values))
-		for i, v := range r.values {
-			row[i] = string(v.Text)
-		}
-		rows = append(rows, row)
-		return nil
-	})
-	return rows, err
-}
 
 // argument turns a value back into what the driver binds.
 func argument(kind keys.Kind, v keys.Value) any {

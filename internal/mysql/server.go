@@ -7,12 +7,14 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"net"
+	"strconv"
 	"strings"
 	"time"
 
 	sqldriver "github.com/go-sql-driver/mysql"
 
 	"github.com/unstale/unstale/internal/config"
+	"github.com/unstale/unstale/internal/sqlpool"
 )
 
 const dialTimeout = 3 * time.Second
@@ -123,15 +125,45 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 		_ = conn.Close()
 		return nil, err
 	}
-	return conn, nil
+	row, err := firstRow(ctx, conn, "SELECT CONCAT(CONNECTION_ID())")
+	if err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	id, _ := strconv.ParseUint(row[0], 10, 64) // zero names no connection
+	return &connection{conn.(driverConn), id}, nil
+}
+
+// A connection is the driver's, with the id that the server gave it.
+type connection struct {
+	driverConn
+	id uint64
+}
+
+// driverConn is all that database/sql looks for in the driver's connections.
+type driverConn interface {
+	driver.Conn
+	driver.ConnBeginTx
+	driver.ConnPrepareContext
+	driver.ExecerContext
+	driver.QueryerContext
+	driver.NamedValueChecker
+	driver.Pinger
+	driver.SessionResetter
+	driver.Validator
+}
+
+func connectionID(conn *sql.Conn) (id uint64) {
+	_ = conn.Raw(func(raw any) error { // it fails only if the connection is closed
+		id = raw.(*connection).id
+		return nil
+	})
+	return id
 }
 
 func (e Endpoint) open(connections int, prepare func(context.Context, driver.Conn) error) *sql.DB {
 	base, _ := sqldriver.NewConnector(e.Driver()) // fails only on settings that Driver does not use
-	db := sql.OpenDB(connector{base, prepare})
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	return db
+	return sqlpool.Open(connector{base, prepare}, connections)
 }
 
 func execute(ctx context.Context, conn driver.Conn, statements ...string) error {

@@ -5,7 +5,6 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
 	"net/url"
@@ -23,11 +22,15 @@ import (
 	"gorm.io/gorm/logger"
 	"gorm.io/gorm/schema"
 
+	"github.com/unstale/unstale/internal/sqlpool"
 	"github.com/unstale/unstale/models"
 )
 
 // ErrNotFound says that there is no row with that id.
 var ErrNotFound = gorm.ErrRecordNotFound
+
+// sharedConnections bounds the connections to a state in MySQL.
+const sharedConnections = 8
 
 // Store is the state tables.
 type Store struct {
@@ -62,8 +65,9 @@ func OpenMySQL(ctx context.Context, config *driver.Config) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	db := sql.OpenDB(connector)
-	db.SetConnMaxIdleTime(time.Second)
+	db := sqlpool.Open(connector, sharedConnections)
+	// This closes a spare connection before wait_timeout does. The polling for changes keeps one in use.
+	db.SetConnMaxIdleTime(2 * time.Second)
 	return open(ctx, mysql.New(mysql.Config{Conn: db}), true)
 }
 
@@ -77,13 +81,10 @@ func open(ctx context.Context, dialect gorm.Dialector, shared bool) (*Store, err
 	}
 	s := &Store{db: db, Shared: shared}
 	s.announce()
-	connections := 1
-	if shared {
-		connections = 8
+	if !shared {
+		pool, _ := db.DB() // there is one: the dialect made it
+		pool.SetMaxOpenConns(1)
 	}
-	pool, _ := db.DB() // there is one: both dialects were given or made it
-	pool.SetMaxOpenConns(connections)
-	pool.SetMaxIdleConns(connections)
 	if err := s.prepare(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the state: %w", err), s.Close())
 	}

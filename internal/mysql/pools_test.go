@@ -1,0 +1,136 @@
+package mysql_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/internal/mysql"
+	"github.com/unstale/unstale/internal/testenv"
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+)
+
+const (
+	sleepyTable = "CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 0)"
+	sleepyModel = `{table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}`
+)
+
+func load(ctx context.Context, primary *mysql.Primary, m *catalog.Model) error {
+	keys, _ := mysql.Parse(m, []string{"t:1"})
+	return primary.LoadQuery(ctx, m, keys[0], func(int, []byte, []byte) error { return nil })
+}
+
+// awaitState waits until some connection is in a state, or until none is.
+func awaitState(t *testing.T, db *sql.DB, state string, wanted bool) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		if slices.ContainsFunc(testenv.Rows(t, db, "SHOW PROCESSLIST"), func(row []string) bool { return strings.Contains(row[6], state) }) != wanted {
+			return fmt.Errorf("a connection is in the state %q: %t", state, !wanted)
+		}
+		return nil
+	})
+}
+
+func TestALockedTableFailsALoadSoonAndDelaysAStart(t *testing.T) {
+	t.Parallel()
+	server, db := startShop(t, sleepyTable)
+	primary, c := open(t, server.Address(), time.Hour, sleepyModel)
+	var problems models.Problems
+	m := primary.Compile(t.Context(), c.Models, &problems)[0]
+	locker, err := db.Conn(t.Context())
+	require.NoError(t, err)
+	defer func() { _ = locker.Close() }()
+	_, err = locker.ExecContext(t.Context(), "LOCK TABLES t WRITE")
+	require.NoError(t, err)
+
+	starting, _ := open(t, server.Address(), time.Hour, sleepyModel)
+	started := make(chan catalog.Catalog)
+	go func() { started <- starting.Compile(t.Context(), c.Models, &problems) }()
+	awaitState(t, db, "metadata lock", true)
+	err = load(t.Context(), primary, m)
+	require.ErrorContains(t, err, "a table is locked")
+	require.False(t, mysql.Permanent(err))
+
+	_, err = locker.ExecContext(t.Context(), "UNLOCK TABLES")
+	require.NoError(t, err)
+	require.Len(t, <-started, 1)
+	require.Empty(t, problems)
+}
+
+func TestACanceledLoadEndsInTheServerAndAClosedConnectionIsReplaced(t *testing.T) {
+	t.Parallel()
+	server, db := startShop(t, sleepyTable)
+	primary, c := open(t, server.Address(), time.Hour, sleepyModel)
+	m := primary.Compile(t.Context(), c.Models, &models.Problems{})[0]
+	// Unlike SLEEP, this does not notice that its client has gone.
+	busy, c := open(t, server.Address(), time.Hour, `{table: t, key: "t:{id}", strategy: rebuild, query: "SELECT BENCHMARK(v * 1e12, SLEEP(0.01)) AS b FROM t WHERE id = :id"}`)
+	slow := busy.Compile(t.Context(), c.Models, &models.Problems{})[0]
+	testenv.Exec(t, db, "UPDATE t SET v = 1")
+	ctx, cancel := context.WithCancel(t.Context())
+	failed := make(chan error)
+	go func() { failed <- load(ctx, busy, slow) }()
+	awaitState(t, db, "User sleep", true)
+	cancel()
+	require.ErrorIs(t, <-failed, context.Canceled)
+	testenv.Exec(t, db, "SET lock_wait_timeout = 60; ALTER TABLE t ADD note INT; UPDATE t SET v = 0")
+
+	for _, row := range testenv.Rows(t, db, "SHOW PROCESSLIST") {
+		if row[1] == "shop" {
+			_, _ = db.ExecContext(t.Context(), "KILL "+row[0]) // a probe's may have ended
+		}
+	}
+	testenv.Eventually(t, func() error { return load(t.Context(), primary, m) })
+}
+
+// movableAddress leads each new connection to the server in upstream, and leaves the older ones alone.
+func movableAddress(t *testing.T, upstream *atomic.Pointer[testenv.MySQL]) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	pipe := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+	}
+	go func() {
+		for outer, err := listener.Accept(); err == nil; outer, err = listener.Accept() {
+			if inner, err := net.Dial("tcp", upstream.Load().Address()); err == nil {
+				go pipe(inner, outer)
+				go pipe(outer, inner)
+			}
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestAMovedPrimaryIsNoticedWhileTheOldOneStillAnswers(t *testing.T) {
+	t.Parallel()
+	old, _ := startShop(t, sleepyTable)
+	promoted, _ := startShop(t, sleepyTable)
+	var upstream atomic.Pointer[testenv.MySQL]
+	upstream.Store(old)
+	primary, _ := open(t, movableAddress(t, &upstream), time.Minute, sleepyModel)
+	before, err := primary.End(t.Context())
+	require.NoError(t, err)
+	_, err = primary.Tables(t.Context(), mysql.AllTables)
+	require.NoError(t, err)
+
+	upstream.Store(promoted)
+	testenv.Eventually(t, func() error {
+		end, err := primary.End(t.Context())
+		if end.Server == before.Server {
+			return errors.New("it still asks the old primary")
+		}
+		return err
+	})
+}
