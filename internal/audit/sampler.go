@@ -91,7 +91,8 @@ func (s *Sampler) Sample(ctx context.Context) error {
 		return err
 	}
 	s.cursor = scanner.Cursor
-	byModel, total := map[*catalog.Model][]string{}, 0
+	byModel := map[*catalog.Model][]string{}
+	total := 0
 	for i, keys := range [][]string{s.takeRecent(), scanned} {
 		rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 		for _, key := range keys {

@@ -60,7 +60,7 @@ func (a *Auditor) Confirm(ctx context.Context, m *catalog.Model, findings []refr
 	return findings, err
 }
 
-// Repair refreshes the keys that have a right value to hold, and deletes the others.
+// Repair refreshes the keys that unstale can load a right value for, and deletes the others.
 func (a *Auditor) Repair(ctx context.Context, m *catalog.Model, findings []refresh.Finding) (models.Outcome, error) {
 	var refill, unwanted []string
 	for _, f := range findings {

@@ -49,9 +49,11 @@ func digest(text []byte) string {
 
 // Start starts a job. plan gives its task, and is not called for a repeated request.
 func (j *Jobs) Start(ctx context.Context, kind models.JobKind, once Idempotency, plan func() (models.Task, error)) (models.Job, error) {
-	name, request := strings.ToLower(rand.Text()[:10]), ""
+	name := strings.ToLower(rand.Text()[:10])
+	var request string
 	if once.Key != "" {
-		name, request = digest([]byte(once.Key)), digest(once.Request)
+		name = digest([]byte(once.Key))
+		request = digest(once.Request)
 	}
 	id := j.Store.Deployment.WorkflowID(string(kind) + "-" + name)
 	switch earlier, err := j.Store.Job(ctx, id); {
@@ -142,7 +144,8 @@ func (j *Jobs) update(ctx context.Context, job models.Job) models.Job {
 	default:
 		var live models.Job
 		if answer, err := j.Temporal.QueryWorkflow(asking, job.ID, "", models.ProgressQuery); err == nil && answer.Get(&live) == nil {
-			job.Progress, job.Paused = live.Progress, live.Paused
+			job.Progress = live.Progress
+			job.Paused = live.Paused
 		}
 		for _, activity := range described.RawResponse.GetPendingActivities() {
 			if failure := activity.GetLastFailure(); failure != nil {

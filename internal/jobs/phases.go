@@ -72,11 +72,11 @@ func (p *pager) scan(ctx context.Context, glob string, visit func([]string) (mor
 	}
 	start := time.Now()
 	scan := refresh.Scan{Glob: glob, Step: min(max(p.size, 10), refresh.ScanStep), Unlimited: p.task.RateLimit >= refresh.ScanRate}
-	reached, err := p.Refresher.Scan(ctx, p.cursor.Scan, scan, func(keys []string) (bool, error) {
+	reached, err := p.Refresher.Scan(ctx, p.Scan, scan, func(keys []string) (bool, error) {
 		more, err := visit(keys)
 		return more && time.Since(start) < pageTime, err
 	})
-	p.cursor.Scan = reached
+	p.Scan = reached
 	p.Count = reached.Seen
 	return reached.Done, err
 }

@@ -115,7 +115,7 @@ func (r *Refresher) namedByChange(ctx context.Context, keyspaces catalog.Catalog
 	return all, nil
 }
 
-// ForgetKept stops treating keys as the application's once a row names them. They may hold that row
+// ForgetKept stops treating keys as the application's once a row names them. They may cache that row
 // from now on, so a sweep must not pass over them.
 func (r *Refresher) ForgetKept(ctx context.Context, model string, named []string) error {
 	if !slices.ContainsFunc(named, r.Store.Snapshot().Kept[model].Has) {

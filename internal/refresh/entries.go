@@ -126,7 +126,8 @@ func (o *outbound) flush(ctx context.Context) error {
 	if err := o.checkRoom(ctx, o.cache, len(o.buffer)+keyOverhead*len(o.keys)); err != nil {
 		return err
 	}
-	values, start := make([][]byte, len(o.ends)), 0
+	values := make([][]byte, len(o.ends))
+	start := 0
 	for i, end := range o.ends {
 		values[i] = o.buffer[start:end]
 		start = end

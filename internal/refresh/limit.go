@@ -13,7 +13,7 @@ import (
 )
 
 // recordTime is the least time that recording dead letters gets, even once the limit has passed.
-const recordTime = time.Second
+const recordTime = models.Duration(time.Second)
 
 func (r *Refresher) refreshWithinLimit(ctx context.Context, batch models.Batch) (models.Applied, error) {
 	return eachWork(batch, func(work models.Work) (models.Applied, error) {
@@ -32,9 +32,9 @@ func (r *Refresher) tryWork(ctx context.Context, batch models.Batch, work models
 	err := a.progress.within(ctx, batch.Limit, func(ctx context.Context) error { return a.admitAndRun(ctx, work) })
 	done := a.take()
 	if len(done.right) > 0 || len(done.failed) > 0 {
-		limit := models.TimeLimit{Total: models.Duration(recordTime)}
-		if err == nil {
-			limit.Total = max(limit.Total, batch.Limit.Total-models.Duration(time.Since(start)))
+		limit := models.TimeLimit{Total: max(recordTime, batch.Limit.Total-models.Duration(time.Since(start)))}
+		if err != nil && batch.Limit.Stall > 0 { // keys may be stale until this returns
+			limit.Stall = max(recordTime, batch.Limit.Stall)
 		}
 		recordErr := a.progress.within(ctx, limit, func(ctx context.Context) error {
 			return r.recordDeadLetters(ctx, work.Model, batch.Origin, done.results)

@@ -41,7 +41,8 @@ func (r *Refresher) refreshSparingly(ctx context.Context, m *modelRefresher, tar
 	if err != nil || memory.Spare == 0 || len(total.skipped) == 0 {
 		return total, err
 	}
-	o.onlyCached, o.sparing = false, true
+	o.onlyCached = false
+	o.sparing = true
 	filled, err := r.refreshChunk(ctx, m, models.TargetsOf(total.skipped), o)
 	if errors.Is(err, errNoRoom) {
 		_, err = r.Cache.Delete(ctx, total.skipped) // their claims
@@ -57,7 +58,7 @@ func (o options) checkRoom(ctx context.Context, c *cache.Cache, bytes int) error
 	if !o.sparing || bytes == 0 {
 		return nil
 	}
-	// Each of the model's slots may be about to write as much, and Redis holds it twice meanwhile.
+	// Each of the model's slots may be about to write as much, and Redis stores it twice meanwhile.
 	memory, err := c.Memory(ctx)
 	if err == nil && memory.Limited && memory.Free < int64(2*slotsPerModel*bytes) {
 		return errNoRoom

@@ -16,7 +16,7 @@ func patternMatcher(patterns []string) (prefix string, matches func(string) bool
 	var heads []string
 	for _, pattern := range patterns {
 		set[pattern] = true
-		for at := range len(pattern) { // a value may hold the wildcard's own characters
+		for at := range len(pattern) { // a value may contain the wildcard's own characters
 			if strings.HasPrefix(pattern[at:], keys.Wildcard) {
 				shapes[ends{at, len(pattern) - at - len(keys.Wildcard)}] = true
 				heads = append(heads, pattern[:at])

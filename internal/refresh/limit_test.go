@@ -1,0 +1,137 @@
+package refresh_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/internal/refresh"
+	"github.com/unstale/unstale/internal/refresh/refreshtest"
+	"github.com/unstale/unstale/internal/testenv"
+	"github.com/unstale/unstale/models"
+)
+
+// Tests give short only to work that hangs, and ample to work that must end by itself.
+var (
+	short = models.TimeLimit{Total: models.Duration(100 * time.Millisecond)}
+	ample = models.TimeLimit{Total: models.Duration(time.Minute)}
+)
+
+func limited(t *testing.T, e *refreshtest.Env, limit models.TimeLimit, batch models.Batch) models.Applied {
+	t.Helper()
+	batch.Limit = limit
+	applied, err := e.Refresh(t.Context(), batch)
+	require.NoError(t, err)
+	return applied
+}
+
+func TestALockedTableLeavesItsKeysUnfinished(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, twoModels)
+	unlock := e.Lock("a")
+	batch := e.Batch("a:1", "a:2")
+	batch.Work[0].Size = models.Large
+	applied := limited(t, e, short, batch)
+	require.Equal(t, []models.Unfinished{{Work: batch.Work[0], Cause: "loading its keys took longer than 100ms"}}, applied.Unfinished)
+	applied = limited(t, e, models.TimeLimit{Stall: short.Total}, batch)
+	require.Equal(t, []models.Unfinished{{Work: batch.Work[0], Cause: "loading its keys made no progress for 100ms"}}, applied.Unfinished)
+
+	unlock()
+	require.Empty(t, limited(t, e, ample, batch).Unfinished)
+}
+
+func TestNoWorkWaitsForAnotherModels(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, `
+  a: {table: a, key: "a:{id}", strategy: upsert}
+  z: {table: b, key: "z:{id}", strategy: invalidate}`)
+	e.Lock("a")
+	e.Set("old", "z:1")
+	batch := models.Batch{Limit: models.TimeLimit{Total: models.Duration(time.Hour)}}
+	for i := range 100 {
+		batch.Work = append(batch.Work, e.Batch(fmt.Sprint("a:", i)).Work...)
+	}
+	batch.Work = append(batch.Work, e.Batch("z:1").Work...)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	done := make(chan error, 1)
+	go func() {
+		_, err := e.Refresh(ctx, batch)
+		done <- err
+	}()
+	testenv.Eventually(t, func() error {
+		if len(e.Present("z:1")) > 0 {
+			return errors.New("z:1 is still cached")
+		}
+		return nil
+	})
+	cancel()
+	require.ErrorIs(t, <-done, context.Canceled)
+}
+
+func TestALimitKeepsWhatItsFinishedChunksDid(t *testing.T) {
+	// The first chunk has one key. The second key's query is killed, and the third is in no keyspace of the model.
+	e := refreshtest.Start(t, refreshtest.Tables, `
+  a: {table: a, key: "a:{id}", strategy: rebuild, query: "SELECT v, SLEEP(IF(id = 2, 100, 0)) AS s FROM a WHERE id = :id"}
+  b: {table: b, key: "b:{id}", strategy: upsert}`)
+	e.Set("not an entry", "a:1")
+	batch := e.Batch("a:1", "a:2", "a:x", "b:1")
+	batch.Limit = ample
+	done := make(chan models.Applied, 1)
+	go func() {
+		applied, err := e.Refresh(t.Context(), batch)
+		assert.NoError(t, err)
+		done <- applied
+	}()
+	testenv.Eventually(t, func() error {
+		sleeping := testenv.Rows(t, e.DB, "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User sleep'")
+		if len(sleeping) == 0 {
+			return errors.New("the query has not begun")
+		}
+		e.Exec("KILL " + sleeping[0][0])
+		return nil
+	})
+	applied := <-done
+	require.Len(t, applied.Unfinished, 1)
+	require.Equal(t, []string{"a:2"}, applied.Unfinished[0].Targets.Keys())
+	require.NotContains(t, applied.Unfinished[0].Cause, "took longer")
+	require.Equal(t, []int{1, 1, 1}, []int{applied.Published, applied.DeadLetters, applied.Refused})
+	require.Equal(t, []string{"a:1"}, e.OpenLetters())
+}
+
+func TestALimitIsKeptWhileRedisHangs(t *testing.T) {
+	server := testenv.StartRedis(t)
+	patient := redis.NewClient(&redis.Options{Addr: server.Address(), ReadTimeout: -1}) // so only the limit can end the call
+	t.Cleanup(func() { _ = patient.Close() })
+	e := refreshtest.StartOn(t, patient, refreshtest.Tables, twoModels)
+	e.Load("a:1")
+	server.Signal(syscall.SIGSTOP)
+	require.Len(t, limited(t, e, short, e.Batch("a:1", "b:1")).Unfinished, 2)
+}
+
+func TestOnlyARefreshWithoutALimitDeletesWhatAFullRedisRefuses(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, twoModels)
+	var keys []string
+	for i := range 6 * refresh.ChunkKeys { // more than are started before the first fails
+		keys = append(keys, fmt.Sprint("a:", i))
+	}
+	e.Load(keys...)
+	fillRedis(t, e)
+	require.NoError(t, e.Redis.ConfigResetStat(t.Context()).Err())
+
+	applied := limited(t, e, ample, e.Batch(keys...))
+	require.Len(t, applied.Unfinished, 1)
+	require.Len(t, applied.Unfinished[0].Targets, len(keys))
+	require.Contains(t, applied.Unfinished[0].Cause, "OOM")
+	require.NotContains(t, e.Redis.Info(t.Context(), "commandstats").Val(), "cmdstat_unlink")
+
+	_, err := e.Refresh(t.Context(), e.Batch(keys...))
+	require.True(t, cache.IsFull(err), err)
+	require.Empty(t, e.Present(keys...))
+}
