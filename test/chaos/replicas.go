@@ -53,11 +53,14 @@ func (m *mysqlSide) replicate() (r replica) {
 // writing during a dump, so the replica must accept changes that its copy already has.
 func (m *mysqlSide) copyMarker(to *sql.DB) {
 	t, from := m.rig.t, m.db.Load()
+	testenv.Exec(t, to, "SET GLOBAL replica_exec_mode = IDEMPOTENT")
+	if len(testenv.Rows(t, from, "SHOW TABLES LIKE 'unstale_marker'")) == 0 {
+		return // it is made with the first batch, and the replica will find that in the log
+	}
 	testenv.Exec(t, to, testenv.Rows(t, from, "SHOW CREATE TABLE unstale_marker")[0][1])
 	for _, row := range testenv.Rows(t, from, "SELECT * FROM unstale_marker") {
 		testenv.Exec(t, to, "INSERT INTO unstale_marker VALUES ('"+strings.Join(row, "', '")+"')")
 	}
-	testenv.Exec(t, to, "SET GLOBAL replica_exec_mode = IDEMPOTENT")
 }
 
 // catchUp waits until a replica has all that the primary has now.
