@@ -24,7 +24,7 @@ type cluster struct {
 func startCluster(r *rig) *redisSide {
 	t, ctx := r.t, context.Background()
 	c := &cluster{Cluster: testenv.StartCluster(t), rig: r, replicas: map[*shard]*node{}}
-	slots, err := c.Nodes[0].Client.ClusterSlots(ctx).Result()
+	slots, err := c.Nodes[0].Client.ClusterSlots(ctx).Result() //nolint:staticcheck // the client below takes slots in this form
 	testenv.Check(t, err)
 	side := &redisSide{rig: r, topology: c}
 	byFirstPort := map[string]*shard{}
