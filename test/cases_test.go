@@ -12,7 +12,7 @@ import (
 )
 
 // typeCases are a column's type, a value in SQL, its JSON, and how it is spelled in a key, if one
-// can hold it.
+// can contain it.
 var typeCases = [][4]string{
 	{"TINYINT", "-128", "-128", "-128"},
 	{"SMALLINT UNSIGNED", "65535", "65535", "65535"},
@@ -181,7 +181,8 @@ func TestOddBinlogs(t *testing.T) {
 		w.Stop()
 		w.Start()
 		w.Sync()
-		if w.exec("XA " + end + " 'k'"); end == "ROLLBACK" {
+		w.exec("XA " + end + " 'k'")
+		if end == "ROLLBACK" {
 			v--
 		}
 		check("XA "+end, false)
@@ -235,6 +236,7 @@ func TestSchemaChanges(t *testing.T) {
 
 	// Without its key's column a model stops, aloud, and the others go on.
 	w.commit("INSERT INTO u VALUES (1, 10)")
+	w.requireData("code:10", `{"id":1,"code":10}`)
 	w.commit("ALTER TABLE u DROP COLUMN code; INSERT INTO u VALUES (2)")
 	w.requireData("code:10", absent)
 	w.requireData("u:2", `{"id":2}`)

@@ -103,7 +103,7 @@ func TestEveryServerCanDemandTLS(t *testing.T) {
 	w.Configure(w.config())
 	w.Start()
 	w.commit("INSERT INTO t VALUES (1, 1)")
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestTheTemporalAPIKeyIsSentAndNeverShown(t *testing.T) {

@@ -81,8 +81,7 @@ func TestExtraTheConsoleShowsTheDemoAtWork(t *testing.T) {
 	w.commit("INSERT INTO orders SELECT 2000 + i, 7, 3, 3, 'WAIT_PAY', 8.90, 1 FROM " + numbers(11)) // too many for the set
 	b := browse(t, w.URL())
 	b.await("#sign-in", "Sign in")
-	w.background(func(i int) error {
-		time.Sleep(100 * time.Millisecond) // a shop's pace
+	w.every(100*time.Millisecond, func(i int) error {
 		w.redis.Set(ctx, fmt.Sprint("product:", 1+i%2), "the application's", 0)
 		_, err := w.db.Exec(fmt.Sprintf("UPDATE orders SET amount = amount + 1, version = version + 1 WHERE id = %d; UPDATE products SET sold = sold + 1 WHERE id = %d", 1+i%1000, 1+i%3))
 		return err

@@ -17,7 +17,7 @@ func TestAFullDiskStopsTheCheckpointAndNotTheCache(t *testing.T) {
 	w.Sync()
 	limit(0)
 	w.commit("INSERT INTO t VALUES (1, 1), (2, 2)")
-	w.requireFresh(false)
+	w.requireFresh()
 	w.awaitUnready()
 	w.awaitProblem("saving the checkpoint")
 

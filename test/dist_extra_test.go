@@ -23,7 +23,7 @@ func requireItServes(t *testing.T, executable string) {
 	w.Env = nil
 	w.Start()
 	w.commit("INSERT INTO t VALUES (1, 1)")
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Regexp(t, `^unstale v\d`, runIn(t, w.Dir, nil, executable, "version"))
 }
 

@@ -79,20 +79,24 @@ func TestTheConfigsAndCommandsInTheManualWork(t *testing.T) {
 	}
 	w.Job("/v1/backfills", `{"model":"order-detail"}`)
 	for _, page := range []string{"docs/operations.md", "docs/api.md"} {
+		commands := 0
 		for line := range strings.Lines(strings.Join(blocks(t, page, "sh"), "")) {
 			if args, isOurs := strings.CutPrefix(line, "unstale "); isOurs {
+				commands++
 				cmd := w.Command()
 				cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", fmt.Sprintf("%q %s", w.Binary, args)}
 				output, err := cmd.CombinedOutput()
 				require.NoError(t, err, "%s%s", line, output)
 			}
 		}
+		require.Positive(t, commands, page)
 	}
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	pages, _ := filepath.Glob("../docs/*.md")
+	require.NotEmpty(t, pages)
 	for _, page := range append(pages, "../README.md", "../CONTRIBUTING.md") {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)

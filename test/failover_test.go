@@ -31,7 +31,7 @@ func TestALinkCutInsideATransactionLosesNoRow(t *testing.T) {
 	w.eventually(func() error { return equal("reconnected", true, w.Metric("unstale_binlog_reconnects_total") > 0) })
 	link.Mend()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestASilentLinkIsNoticed(t *testing.T) {
@@ -43,7 +43,7 @@ func TestASilentLinkIsNoticed(t *testing.T) {
 	w.awaitUnready()
 	link.Mend()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	w.eventually(func() error { return w.Try("GET /readyz", "", nil) })
 }
 
@@ -55,7 +55,7 @@ func TestMySQLRestartsAndLosesItsLog(t *testing.T) {
 		w.awaitUnready()
 		w.mysql.Start()
 		w.commit("UPDATE t SET v = 2")
-		w.requireFresh(false)
+		w.requireFresh()
 		require.Zero(t, w.Metric("unstale_sweeps_total"), "a restart that lost nothing was swept")
 
 		w.Stop()
@@ -63,7 +63,7 @@ func TestMySQLRestartsAndLosesItsLog(t *testing.T) {
 		w.purgeLog()
 		w.Start()
 		w.Sync()
-		w.requireFresh(false)
+		w.requireFresh()
 
 		w.Stop()
 		reset := "RESET BINARY LOGS AND GTIDS"
@@ -73,7 +73,7 @@ func TestMySQLRestartsAndLosesItsLog(t *testing.T) {
 		w.exec("UPDATE t SET v = 4; " + reset + "; FLUSH BINARY LOGS; FLUSH BINARY LOGS; FLUSH BINARY LOGS")
 		w.Start()
 		w.commit("INSERT INTO t VALUES (2, 1)")
-		w.requireFresh(false)
+		w.requireFresh()
 	})
 }
 
@@ -94,7 +94,7 @@ func TestMySQLFailsOverToAServerThatLacksCachedCommits(t *testing.T) {
 			w.exec("UPDATE t SET v = v + 10 WHERE id = 2") // before unstale gets there
 			link.Move(next.Address())
 			w.commit("UPDATE t SET v = v + 1 WHERE id = 9")
-			w.requireFresh(false)
+			w.requireFresh()
 		}
 		w.commit("INSERT INTO t VALUES (1, 1), (2, 1)")
 		promote("DO 1")
@@ -128,12 +128,12 @@ func TestAStandbyTakesOverFromAFrozenReader(t *testing.T) {
 	})
 	stop()
 	first.Sync()
-	w.requireFresh(true)
+	w.requireFreshOrRefilling()
 	require.NoError(t, reader(second)())
 
 	second.Stop()
 	w.commit("UPDATE t SET v = -1")
-	w.requireFresh(true)
+	w.requireFreshOrRefilling()
 }
 
 func TestRolesRunApartAndAnOldWorkerOnlyDeletes(t *testing.T) {
@@ -145,16 +145,16 @@ func TestRolesRunApartAndAnOldWorkerOnlyDeletes(t *testing.T) {
 		u.Start()
 	}
 	w.commit("INSERT INTO t VALUES (1, 1), (2, 1)")
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Error(t, worker.Try("GET /v1/status", "", nil), "a worker has no API")
 	w.unlogged("UPDATE t SET v = 5 WHERE id = 2")
 	require.Equal(t, 1, w.Job("/v1/reconciliations", `{"model":"t"}`).Progress.Drift.Stale)
 
-	// A switch made through one instance holds on another.
+	// A switch made through one instance applies on another.
 	testenv.Call[string](w.Unstale, "POST /v1/switches", `{"ttl":"1m","reason":"test"}`)
 	w.eventually(func() error {
 		w.commit("UPDATE t SET v = v + 1 WHERE id = 1")
-		return equal("the TTL is the switch's", true, w.redis.TTL(ctx, "t:1").Val() <= time.Minute)
+		return equal("the TTL is the switch's", true, w.ttl("t:1") <= time.Minute)
 	})
 
 	w.sections["models"] = `{t: {table: t, key: "t:{id}", strategy: upsert, columns: [v]}}`

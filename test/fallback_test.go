@@ -42,7 +42,7 @@ func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
 
 			outage[1](w)
 			w.Sync()
-			w.requireFresh(false)
+			w.requireFresh()
 			w.requireData("sum", `{"v":"120"}`)
 			w.awaitFallback(false)
 		})
@@ -110,7 +110,7 @@ func TestAModelThatLagsByDesignDoesNotWidenAnOutageOfTemporal(t *testing.T) {
 			w.awaitFallback(true)
 			w.temporal.Signal(syscall.SIGCONT)
 			syncOthers()
-			w.requireFresh(false)
+			w.requireFresh()
 			require.Equal(t, []string{"app:2"}, w.present("app:2"), "it was right all along")
 			w.awaitBlocked("the next recompute of sum")
 		})
@@ -194,7 +194,7 @@ func TestAShortOutageOfTemporalEmptiesNoModel(t *testing.T) {
 	time.Sleep(12 * time.Second) // an outage of ten would have emptied t
 	open()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestKeysThatAreResumedWhileTemporalIsOutAreDeleted(t *testing.T) {
@@ -209,7 +209,7 @@ func TestKeysThatAreResumedWhileTemporalIsOutAreDeleted(t *testing.T) {
 	w.awaitGone("t:1")
 	w.temporal.Signal(syscall.SIGCONT)
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestTheFallbackFollowsAFailoverThatTheMainReaderCannot(t *testing.T) {

@@ -35,7 +35,7 @@ func TestSamplingRepairsDriftAndAWrongPrefixIsNotHealthy(t *testing.T) {
 	w.eventually(func() error { // the last change's second delete may have taken the key first
 		w.plant("app:7")
 		w.commit("UPDATE t SET v = v + 1 WHERE id = 7")
-		return equal("a delete has hit", true, *w.Status().Models[1].DeleteHitShare > 0)
+		return equal("a delete has found its key", true, *w.Status().Models[1].DeleteHitShare > 0)
 	})
 	require.NotContains(t, strings.Join(w.Status().Problems, "\n"), "none of")
 }
@@ -114,7 +114,7 @@ func TestPausingLosesNothing(t *testing.T) {
 
 	w.addSwitch(`"model":"t","paused":true,"for":"1s"`)
 	w.commit("UPDATE t SET v = 9")
-	w.requireFresh(false)
+	w.requireFresh()
 	history := testenv.Call[api.List[models.Switch]](w.Unstale, "GET /v1/switches?all=true", "").Items
 	require.Len(t, history, 3)
 	w.eventually(func() error { return equal("the count in force", 0, len(w.Status().Switches)) })
@@ -126,8 +126,8 @@ func TestOverridesOfTTLAndRate(t *testing.T) {
 	w := start(t, plainTable+"; CREATE TABLE u LIKE t", tenantModels)
 	end := w.addSwitch(`"tenant":"7","ttl":"1m"`)
 	w.commit("INSERT INTO t VALUES (1, 7), (2, 8)")
-	require.LessOrEqual(t, w.redis.TTL(ctx, "t:1").Val(), time.Minute)
-	require.Greater(t, w.redis.TTL(ctx, "t:2").Val(), 20*time.Minute)
+	require.LessOrEqual(t, w.ttl("t:1"), time.Minute)
+	require.Greater(t, w.ttl("t:2"), 20*time.Minute)
 	end()
 
 	end = w.addSwitch(`"model":"t","rate_limit":4`)

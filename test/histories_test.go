@@ -59,11 +59,11 @@ func TestEveryWorkflowReplaysItsOwnHistory(t *testing.T) {
 	w.Sync()
 	w.plant("t:1")
 	w.commit("UPDATE t SET v = 5")
-	holder := w.mysql.Open(t, w.name)
-	testenv.Exec(t, holder, "LOCK TABLES t WRITE") // so that the job cannot end before it is paused
+	locker := w.mysql.Open(t, w.name)
+	testenv.Exec(t, locker, "LOCK TABLES t WRITE") // so that the job cannot end before it is paused
 	job := w.job("POST /v1/reconciliations", `{"model":"t"}`)
 	w.job("POST /v1/jobs/"+job.ID+"/pause", "")
-	require.NoError(t, holder.Close())
+	require.NoError(t, locker.Close())
 	w.job("POST /v1/jobs/"+job.ID+"/resume", "")
 	w.AwaitJob(job.ID, models.Completed)
 

@@ -28,9 +28,15 @@ func TestReplayByTimePositionAndGTID(t *testing.T) {
   u: {table: u, key: "u:{id}", strategy: upsert}`, ownMySQL(testenv.UsualGTIDs()))
 	var times, positions, gtids []string
 	note := func() {
-		time.Sleep(1100 * time.Millisecond) // MariaDB logs whole seconds
-		times, positions = append(times, time.Now().Truncate(time.Second).Format(time.RFC3339)), append(positions, w.mysql.End(t))
-		time.Sleep(map[bool]time.Duration{true: time.Second}[testenv.MariaDB()])
+		// Time is the subject: a whole second must fall between two commits.
+		between := time.Now().Truncate(time.Second).Add(time.Second)
+		next := between
+		if testenv.MariaDB() { // which logs whole seconds, so the next commit needs a later one
+			next = next.Add(time.Second)
+		}
+		time.Sleep(time.Until(next))
+		times = append(times, between.Format(time.RFC3339))
+		positions = append(positions, w.mysql.End(t))
 		if w.mysql.GTIDs {
 			gtids = append(gtids, w.rows("SELECT @@gtid_executed")[0][0])
 		}
@@ -73,14 +79,14 @@ func TestBackfillWalksCompositeStringAndEnumKeys(t *testing.T) {
 		INSERT INTO t SELECT 1 + i % 3, CONCAT(IF(i % 2, 'É:', 'a'), i % 50), i FROM `+numbers(2500), `
   t: {table: t, key: "t:{n}:{name}:{kind}", strategy: upsert, where: n > 100}
   kind: {table: t, key: "kind:{kind}", strategy: rebuild, min_interval: 1s, query: "SELECT COUNT(*) AS n FROM t WHERE kind = :kind"}`)
-	holder := w.mysql.Open(t, w.name) // a backfill neither takes locks nor waits for them
-	holder.SetMaxOpenConns(1)
-	testenv.Exec(t, holder, "BEGIN; UPDATE t SET n = -n WHERE n = 777")
+	locker := w.mysql.Open(t, w.name) // a backfill neither takes locks nor waits for them
+	locker.SetMaxOpenConns(1)
+	testenv.Exec(t, locker, "BEGIN; UPDATE t SET n = -n WHERE n = 777")
 	job := w.Job("/v1/backfills", `{"model":"t","rate_limit":1000}`)
 	require.Equal(t, []int{2400, 2400}, []int{job.Progress.Keys, job.Progress.Published})
 	require.Greater(t, job.FinishedAt.Sub(job.CreatedAt), 2*time.Second, "the rate limit")
 	w.requireData("t:777:É%3A27:z", `{"kind":"z","name":"É:27","n":777}`)
-	testenv.Exec(t, holder, "ROLLBACK")
+	testenv.Exec(t, locker, "ROLLBACK")
 
 	w.Job("/v1/recomputes", `{"model":"kind","keys":["kind:a"]}`)
 	require.Equal(t, []string{"kind:a"}, w.present("kind:a", "kind:m"))
@@ -105,18 +111,13 @@ func TestAJobCanBePausedKilledResumedAndCanceled(t *testing.T) {
 	path := "/v1/jobs/" + job.ID
 	w.eventually(func() error { return equal("begun", true, w.job("GET "+path, "").Progress.Keys > 0) })
 	require.True(t, w.job("POST "+path+"/pause", "").Paused)
-	var paused models.Progress
-	keysAreStill := func() error {
-		return equal("the count of keys", [2]int{paused.Keys, paused.Keys}, [2]int{w.job("GET "+path, "").Progress.Keys, len(w.redis.Keys(ctx, "t:*").Val())})
-	}
-	w.eventually(func() error { // the page in hand ends
-		paused = w.job("GET "+path, "").Progress
-		time.Sleep(1500 * time.Millisecond)
-		return keysAreStill()
-	})
+	w.awaitIdle(job.ID)
+	paused := w.job("GET "+path, "").Progress
 	w.Kill()
 	w.Start()
-	w.eventually(keysAreStill)
+	w.awaitIdle(job.ID)
+	w.eventually(func() error { return equal("the count of keys", paused.Keys, w.job("GET "+path, "").Progress.Keys) })
+	require.Len(t, w.redis.Keys(ctx, "t:*").Val(), paused.Keys)
 	require.Less(t, paused.Keys, rows)
 	w.redis.Del(ctx, "t:1")
 	w.job("POST "+path+"/resume", "")
@@ -156,8 +157,7 @@ func TestReconciliationReportsExactlyThePlantedKeysUnderLiveWrites(t *testing.T)
 		w.redis.Del(ctx, fmt.Sprint("t:", id))
 	}
 	w.plant("t:1:lock", "t:x")
-	stop := w.background(func(i int) error {
-		time.Sleep(3 * time.Millisecond)
+	stop := w.every(3*time.Millisecond, func(i int) error {
 		statement := []string{"UPDATE t SET v = v + 1 WHERE id = ?", "DELETE FROM t WHERE id = ?", "REPLACE INTO t VALUES (?, 1, 1)"}[i%3]
 		_, err := w.db.Exec(statement, i*7919%1000*100+1+i%99)
 		return err

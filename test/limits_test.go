@@ -25,9 +25,9 @@ func TestReshardingLosesNothing(t *testing.T) {
 	}
 	stop()
 	w.Sync()
-	w.requireFresh(true)
+	w.requireFreshOrRefilling()
 	w.commit("UPDATE t SET v = v + 1")
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Zero(t, w.Job("/v1/reconciliations", `{"model":"all"}`).Progress.Drift)
 }
 
@@ -39,7 +39,7 @@ func TestASlowOrRateLimitingTemporalLosesNothing(t *testing.T) {
 	w.commit("INSERT INTO t VALUES (100, 1)")
 	stop := w.write()
 	w.eventually(func() error {
-		return equal("a call was refused", true, w.Metric(`temporal_request_resource_exhausted`) > 0)
+		return equal("a call was refused", true, w.MetricOrZero("temporal_request_resource_exhausted_total") > 0)
 	})
 	link.Delay(3000)
 	w.exec("UPDATE t SET v = 2 WHERE id = 100")
@@ -47,10 +47,10 @@ func TestASlowOrRateLimitingTemporalLosesNothing(t *testing.T) {
 	stop()
 	link.Mend()
 	w.Sync()
-	w.requireFresh(true)
+	w.requireFreshOrRefilling()
 }
 
-func TestADeadListedReplicaHoldsUpNothingAndIsSweptWhenItReturns(t *testing.T) {
+func TestADeadListedReplicaDelaysNothingAndIsSweptWhenItReturns(t *testing.T) {
 	t.Parallel()
 	gtids := testenv.UsualGTIDs()
 	primary, replica := testenv.StartMySQL(t, gtids), testenv.StartMySQL(t, gtids)
@@ -60,7 +60,7 @@ func TestADeadListedReplicaHoldsUpNothingAndIsSweptWhenItReturns(t *testing.T) {
 	w.Configure(w.config())
 	w.Start()
 	w.commit("INSERT INTO t VALUES (1, 1)")
-	w.requireFresh(false)
+	w.requireFresh()
 	w.awaitSecondDeletes()
 	w.eventually(func() error {
 		sweeps := testenv.Call[api.List[api.Job]](w.Unstale, "GET /v1/jobs?kind=sweep", "").Items
@@ -85,6 +85,6 @@ func TestRowsOfAnySizePassWhileRedisIsPaused(t *testing.T) {
 	w.exec("INSERT INTO t VALUES (0, 0, REPEAT('x', 17 << 20))") // an event of more than one packet
 	w.server.Signal(syscall.SIGCONT)
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Greater(t, w.redis.StrLen(ctx, "whole:20").Val(), int64(1<<20))
 }

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -58,7 +57,7 @@ func TestARenamedModelIsStillSwept(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable, plainModel)
 	w.commit("INSERT INTO t VALUES (1, 1)")
-	w.unlogged("UPDATE t SET v = 2") // as if the old name were owed a sweep
+	w.unlogged("UPDATE t SET v = 2") // as if the old name had a sweep pending
 	w.reconfigure("models", `{renamed: {table: t, key: "t:{id}", strategy: upsert}}`)
 	w.Sync()
 	w.requireData("t:1", row(1, 2))
@@ -72,6 +71,7 @@ func TestKeysBehindOnesThatAlwaysTimeOutDoNotStayStale(t *testing.T) {
 	w.Configure(w.config())
 	w.Start()
 	w.commit("INSERT INTO t VALUES (41, 0)")
+	w.requireData("t:41", `{"v":0}`)
 	w.exec("UPDATE t SET v = 60")
 	w.eventually(func() error { return equal("the last key's data", "(absent)", w.data("t:41")) })
 }
@@ -85,8 +85,8 @@ func TestALookupThatKeepsFailingIsNotReady(t *testing.T) {
 	w.Start()
 	w.exec("INSERT INTO u VALUES (1, 1)")
 	w.awaitProblem("asking MySQL")
-	for range 10 { // MySQL answers other questions all the while
-		time.Sleep(150 * time.Millisecond)
+	for range 3 {
+		w.awaitBlocked() // MySQL answers the sync's own question, which must not clear the problem
 		require.False(t, w.Status().Ready)
 	}
 	w.exec("UPDATE t SET v = 0")

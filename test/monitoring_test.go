@@ -62,7 +62,7 @@ func TestTheRunbooksCommandsAreUnderstood(t *testing.T) {
 	w := start(t, plainTable, `{order-detail: {table: t, key: "order:detail:{id}", strategy: upsert}}`)
 	for _, line := range matches(t, "docs/runbook.md", `(?m)^unstale ([^#\n]+)`) {
 		args := regexp.MustCompile(`"[^"]*"|\S+`).FindAllString(line, -1)
-		if args[0] == "sync" { // an earlier section's pause must not hold it up
+		if args[0] == "sync" { // an earlier section's pause must not block it
 			w.cli("resume", "--model", "order-detail")
 			args = append(args, "--timeout=1m")
 		}

@@ -23,8 +23,7 @@ import (
 
 // write commits changes to 50 rows of plainTable until it is stopped.
 func (w *world) write() (stop func()) {
-	return w.background(func(i int) error {
-		time.Sleep(5 * time.Millisecond)
+	return w.every(5*time.Millisecond, func(i int) error {
 		_, err := w.db.Exec("REPLACE INTO t VALUES (?, ?)", i*7%50, i)
 		return err
 	})
@@ -40,8 +39,7 @@ func TestKillLosesNothing(t *testing.T) {
 	w := start(t, plainTable, plainModel)
 	for round := range 3 {
 		// Each row changes once, so that no later change can make up for a lost one.
-		stop := w.background(func(i int) error {
-			time.Sleep(2 * time.Millisecond)
+		stop := w.every(2*time.Millisecond, func(i int) error {
 			_, err := w.db.Exec("INSERT INTO t VALUES (?, 1)", round*1_000_000+i)
 			return err
 		})
@@ -55,7 +53,7 @@ func TestKillLosesNothing(t *testing.T) {
 	w.eventually(func() error {
 		return equal("the count of running workflows", 0, len(w.workflows("ExecutionStatus = 'Running' AND WorkflowType != 'Inbox'")))
 	})
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
@@ -66,7 +64,6 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 	w.plant("app:100")
 	require.NoError(t, w.redis.Save(ctx).Err())
 	w.server.Kill()
-	back := time.After(20 * time.Second)
 	w.exec("UPDATE t SET v = 2")
 	stop := w.write()
 
@@ -84,17 +81,16 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 		}
 		return errors.New("no workflow shows that it is retrying Redis")
 	})
-	<-back
+	w.eventually(func() error { return equal("the lag is over 20s", true, *w.Status().LagSeconds > 20) })
 	status := w.Status()
 	require.False(t, status.Healthy)
-	require.Greater(t, *status.LagSeconds, 15.0)
 	require.LessOrEqual(t, status.Backlog.Workflows, 32)
 	w.eventually(func() error { return equal("an alert is counted", true, w.Metric("unstale_retry_alerts_total") > 0) })
 
 	stop()
 	w.server.Start()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Empty(t, w.present("app:100"))
 }
 
@@ -104,8 +100,9 @@ func TestSIGTERMDrainsAndSavesTheCheckpoint(t *testing.T) {
 	awaitWaiter, open := w.gate()
 	w.exec("INSERT INTO t VALUES (1, 1)")
 	awaitWaiter()
+	require.True(t, w.readsBinlog())
 	w.Signal(syscall.SIGTERM)
-	time.Sleep(300 * time.Millisecond) // lets the signal arrive first; the test holds either way
+	w.eventually(func() error { return equal("it still reads the log", false, w.readsBinlog()) })
 	open()
 	<-w.Done()
 	require.Zero(t, w.Cmd.ProcessState.ExitCode())
@@ -137,7 +134,7 @@ func TestServeRunsSupervisesAndEndsItsOwnTemporal(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, syscall.Kill(child, syscall.SIGKILL))
 	w.commit("UPDATE t SET v = 2")
-	w.requireFresh(true)
+	w.requireFreshOrRefilling()
 
 	w.Stop()
 	require.Zero(t, w.Cmd.ProcessState.ExitCode())
@@ -217,7 +214,7 @@ func (w *world) rollBackRedis(keep, restore func()) {
 	w.awaitSecondDeletes()
 	restore()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Empty(w.t, w.present(own...))
 	sweeps := testenv.Call[api.List[api.Job]](w.Unstale, "GET /v1/jobs?kind=sweep", "").Items
 	require.Contains(w.t, sweeps[0].Task.Reason, "Redis restarted or failed over")
@@ -262,14 +259,14 @@ func TestFlushesAndAFullRedisLeaveNothingStale(t *testing.T) {
 	w.commit("INSERT INTO t VALUES (1, 1)")
 	require.NoError(t, errors.Join(w.redis.ScriptFlush(ctx).Err(), w.redis.FlushAll(ctx).Err()))
 	w.commit("UPDATE t SET v = 2")
-	w.requireFresh(false)
+	w.requireFresh()
 
 	require.NoError(t, w.redis.ConfigSet(ctx, "maxmemory", "1").Err())
 	w.exec("UPDATE t SET v = 3")
 	w.awaitData("t:1", absent)
 	require.NoError(t, w.redis.ConfigSet(ctx, "maxmemory", "0").Err())
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestALostDataDirBesideAFilledRedisSweeps(t *testing.T) {
@@ -282,6 +279,6 @@ func TestALostDataDirBesideAFilledRedisSweeps(t *testing.T) {
 	require.NoError(t, os.RemoveAll(filepath.Join(w.Dir, ".unstale")))
 	w.Start()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	require.Empty(t, w.present("app:1"))
 }

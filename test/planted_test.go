@@ -166,7 +166,7 @@ func (s *sharedRedis) stale() (keys []string) {
 	return keys
 }
 
-// check holds the promises, settles the keys in doubt as an operator would, and holds them again.
+// check checks the guarantees, settles the keys in doubt as an operator would, and checks again.
 func (s *sharedRedis) check(after string) {
 	s.awaitSweeps()
 	require.NoError(s.t, s.planted.Check(ctx, false), after)
@@ -216,7 +216,7 @@ func (s *sharedRedis) runEveryJob() {
 	}
 }
 
-// events are what may befall a deployment. Each changes rows in the midst of it.
+// events are what may happen to a deployment. Each changes rows meanwhile.
 func (s *sharedRedis) events() map[string]func() {
 	return map[string]func(){
 		"sampling":    func() { s.Job("/v1/backfills", `{"model":"m3"}`); s.awaitSampling() },

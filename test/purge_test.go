@@ -102,7 +102,7 @@ func TestADeadPurgeEndpointDelaysNothingAndLosesNothing(t *testing.T) {
 	up.Store(true)
 	w.Start()
 	require.Equal(t, "PURGE /1", w.next(revived))
-	w.eventually(func() error { return equal("owed purges", 0, len(w.Status().Purges)) })
+	w.eventually(func() error { return equal("pending purges", 0, len(w.Status().Purges)) })
 }
 
 func TestBadPurgeEntriesAreRefusedWithoutQuotingThem(t *testing.T) {

@@ -10,11 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/unstale/unstale/internal/testenv"
+	"github.com/unstale/unstale/models"
 )
 
-// restore runs what mysqldump writes for two tables: t, with one row, and the marker table. Changes
-// to t are being applied all the while, and each step leaves time for several.
-func (w *world) restore(v int, dropDatabase bool) {
+// restore runs what mysqldump writes for two tables: t, with one row, and the marker table. It calls
+// afterStep after each step.
+func (w *world) restore(v int, dropDatabase bool, afterStep func(step string)) {
 	w.t.Helper()
 	db := w.mysql.Open(w.t, "")
 	db.SetMaxOpenConns(1)
@@ -28,7 +29,7 @@ func (w *world) restore(v int, dropDatabase bool) {
 	}
 	for _, step := range steps {
 		testenv.Exec(w.t, db, step)
-		time.Sleep(150 * time.Millisecond)
+		afterStep(step)
 	}
 }
 
@@ -40,14 +41,24 @@ func TestARestoreNeverAbortsOnTheMarkerTable(t *testing.T) {
 	if !testenv.MariaDB() {
 		w.awaitMarker()
 	}
-	stop := w.background(func(i int) error {
-		time.Sleep(10 * time.Millisecond)
+	stop := w.every(10*time.Millisecond, func(i int) error {
 		_, err := w.mysql.Root.Exec("REPLACE INTO "+w.name+"_busy.t VALUES (1, ?)", i)
 		return err
 	})
+	// Applying a change is what makes unstale use the marker table, so one is applied after each step.
+	steps := 0
+	applyAChange := func(step string) {
+		steps++
+		testenv.Exec(t, w.mysql.Root, "REPLACE INTO "+w.name+"_busy.t VALUES (2, ?)", steps)
+		if !strings.HasPrefix(step, "DROP DATABASE") {
+			w.awaitData("busy:2", row(2, steps))
+		} else if !testenv.MariaDB() { // the change waits for a database in which to write the marker
+			w.awaitProblem("Unknown database")
+		}
+	}
 	for v := range 4 {
 		w.plant("app:1")
-		w.restore(v, v%2 == 1)
+		w.restore(v, v%2 == 1, applyAChange)
 		w.Sync()
 		require.Empty(t, w.present("app:1"))
 	}
@@ -62,7 +73,7 @@ func (w *world) awaitMarker() {
 	w.eventually(func() error { return w.db.QueryRow("SELECT n FROM unstale_marker").Scan(new(int64)) })
 }
 
-// Without the marker's row, as after a restore that lacks it, both waits must still hold.
+// Without the marker's row, as after a restore that lacks it, both waits must still work.
 func TestCommitsAndReplicasAreWaitedForWithAndWithoutTheMarker(t *testing.T) {
 	t.Parallel()
 	primary, replica := testenv.StartMySQL(t, false, semiSync), testenv.StartMySQL(t, false)
@@ -77,12 +88,16 @@ func TestCommitsAndReplicasAreWaitedForWithAndWithoutTheMarker(t *testing.T) {
 	for v, loss := range []string{"DO 0", "DROP TABLE IF EXISTS unstale_marker"} {
 		w.commit(loss)
 		testenv.Exec(t, replica.Root, "STOP REPLICA")
-		w.hold(fmt.Sprint("UPDATE t SET v = ", v+1))()
+		w.commitInvisibly(fmt.Sprint("UPDATE t SET v = ", v+1))()
 		w.Sync()
 		w.requireData("t:1", row(1, v+1))
 
-		w.awaitWorkflows("WorkflowType = 'SecondDelete'", v+1)
-		time.Sleep(1500 * time.Millisecond) // longer than a second delete that did not wait would take
+		second := w.awaitWorkflows("WorkflowType = 'SecondDelete'", v+1)[0].GetExecution().GetWorkflowId()
+		w.eventually(func() error {
+			pending := w.describe(second).GetPendingActivities()
+			return equal("the second delete has found the replica behind", true,
+				len(pending) == 1 && pending[0].GetActivityType().GetName() == models.AwaitReplicasActivity && pending[0].GetLastFailure() != nil)
+		})
 		w.plant("app:1")
 		testenv.Exec(t, replica.Root, "START REPLICA")
 		w.awaitSecondDeletes()
@@ -105,13 +120,13 @@ func TestACommitThatEndsItsBinlogFileIsWaitedFor(t *testing.T) {
 	}
 	w.exec("SET GLOBAL max_binlog_size = 4096")
 	for v := 1; v <= 3; v++ {
-		w.hold(fmt.Sprintf("UPDATE t SET v = %d, pad = REPEAT('%[1]d', 5000)", v))()
+		w.commitInvisibly(fmt.Sprintf("UPDATE t SET v = %d, pad = REPEAT('%[1]d', 5000)", v))()
 		w.Sync()
 		w.requireData("t:1", row(1, v))
 	}
 }
 
-func TestASlowQueryHoldsUpDDLNoLongerThanItsTimeout(t *testing.T) {
+func TestASlowQueryBlocksDDLNoLongerThanItsTimeout(t *testing.T) {
 	t.Parallel()
 	w := prepare(t, plainTable, `{t: {table: t, key: "t:{id}", strategy: rebuild, query: "SELECT v + SLEEP(v) AS v FROM t WHERE id = :id"}}`)
 	w.sections["mysql"] = fmt.Sprintf("{url: %q, query_timeout: 4s}", w.mysql.URL(w.name))

@@ -123,12 +123,13 @@ func TestSignalsFromStreams(t *testing.T) {
 func TestASignalWaitsForItsVersionAcrossACrash(t *testing.T) {
 	t.Parallel()
 	w := withoutBinlog(t, signalledTable, signalledModels, "version_wait: 1h")
+	w.eventually(func() error { return equal("freshness is known", true, w.Status().LagSeconds != nil) })
 	w.plant("list:7", "list:8")
 	require.Equal(t, models.Receipt{Accepted: 1, Waiting: 1}, w.signal(`{"id":"x","table":"orders","row":{"id":1},"version":10}`))
 	accepted := time.Now()
 	w.exec("INSERT INTO orders VALUES (1, 7, 9)")
 	w.awaitBlocked("versions")
-	time.Sleep(time.Second) // leaves freshness time to move, if it wrongly could
+	w.eventually(func() error { return equal("the lag is over 2s", true, *w.Status().LagSeconds > 2) })
 	require.True(t, w.Status().FreshAt.Before(accepted), "freshness stops short of the signal")
 	w.requireData("order:1", absent)
 	w.Kill()
@@ -160,9 +161,9 @@ func TestConcurrentSignalsOnSharedStateAreEachAcceptedOnce(t *testing.T) {
 	}
 	require.NoError(t, callers.Wait())
 	front.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	const accepted = `unstale_signals_total{result="accepted"}`
-	require.InDelta(t, 200, w.Metric(accepted)+front.Metric(accepted), 0)
+	require.InDelta(t, 200, w.MetricOrZero(accepted)+front.MetricOrZero(accepted), 0)
 }
 
 func TestInboxesLoseNoSignal(t *testing.T) {
@@ -191,7 +192,7 @@ func TestInboxesLoseNoSignal(t *testing.T) {
 		}
 	}
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	w.eventually(func() error {
 		run, err := w.temporal.Client.DescribeWorkflow(ctx, inboxes[0], first.WorkflowExecution.RunID)
 		require.NoError(t, err)
@@ -228,7 +229,7 @@ func TestTheOutboxMissesNoRow(t *testing.T) {
 	require.NoError(t, err)
 	w.commit(`BEGIN; INSERT INTO unstale_outbox (payload) VALUES ('{"table":"nope","pk":1}'); INSERT INTO t SELECT i, i FROM ` + numbers(1200) +
 		`; INSERT INTO unstale_outbox (payload) SELECT JSON_OBJECT('table', 't', 'pk', i) FROM ` + numbers(1200) + "; COMMIT")
-	w.requireFresh(false)
+	w.requireFresh()
 	w.requireData("t:5000", absent)
 	require.NoError(t, slow.Commit())
 	w.Sync()

@@ -36,7 +36,7 @@ const (
   rank: {table: item, key: "rank:{grp}", strategy: sorted_set, member: "{id}", score: score}`
 )
 
-// A shop makes random changes, and knows in plain SQL what each key should hold.
+// A shop makes random changes, and knows in plain SQL what each key should contain.
 type shop struct {
 	*world
 	rand *rand.Rand
@@ -69,7 +69,7 @@ func (s shop) change() string {
 	return changes[s.rand.IntN(len(changes))]
 }
 
-// truth gives, for every key there can be, what it must hold, and whether it must be there.
+// truth gives, for every key there can be, what it must contain, and whether it must be there.
 func (s shop) truth() (want map[string]string, required map[string]bool) {
 	want, required = map[string]string{}, map[string]bool{}
 	column := func(query string, arg any) (values []string) {
@@ -214,7 +214,7 @@ func TestRandomTransactionsLeaveEveryStrategyRight(t *testing.T) {
 	}
 }
 
-func TestAnAggregateCollapsesChangesAndHoldsUpNoOtherModel(t *testing.T) {
+func TestAnAggregateCollapsesChangesAndDelaysNoOtherModel(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable, `
   t: {table: t, key: "t:{id}", strategy: upsert}
@@ -246,18 +246,16 @@ func TestAnAggregateCollapsesChangesAndHoldsUpNoOtherModel(t *testing.T) {
 func TestAnAggregateContinuesAsNewWithoutLosingKeys(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable, `{t: {table: t, key: "t:{id}", strategy: upsert, min_interval: 1ms}}`)
-	stop := w.background(func(i int) error {
-		time.Sleep(20 * time.Millisecond)
+	stop := w.every(20*time.Millisecond, func(i int) error {
 		_, err := w.db.Exec("INSERT INTO t VALUES (?, 1)", i)
 		return err
 	})
 	testenv.Within(t, 3*time.Minute, func() error {
-		time.Sleep(time.Second)
 		return equal("continued", true, len(w.workflows("WorkflowType = 'Aggregate' AND ExecutionStatus = 'ContinuedAsNew'")) > 0)
 	})
 	stop()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 }
 
 func TestALargeSetIsChangedInPlaceAndNeverSeenInPart(t *testing.T) {
@@ -265,12 +263,12 @@ func TestALargeSetIsChangedInPlaceAndNeverSeenInPart(t *testing.T) {
 	const size = 100_000
 	w := start(t, "CREATE TABLE t (id INT PRIMARY KEY, grp INT, KEY (grp)); INSERT INTO t SELECT i, 1 FROM "+numbers(size),
 		`{s: {table: t, key: "s:{grp}", strategy: set, member: "{id}"}}`, section("limits", fmt.Sprintf("{members: %d}", size+2)))
-	stop := w.background(func(int) error {
-		time.Sleep(time.Millisecond)
-		if n := w.redis.SCard(ctx, "s:1").Val(); n != 0 && n < size {
+	stop := w.every(time.Millisecond, func(int) error {
+		n, err := w.redis.SCard(ctx, "s:1").Result()
+		if n != 0 && n < size {
 			return fmt.Errorf("a reader saw %d members", n)
 		}
-		return nil
+		return err
 	})
 	w.commit("INSERT INTO t VALUES (0, 1)")
 	require.EqualValues(t, size+1, w.redis.SCard(ctx, "s:1").Val())
@@ -279,7 +277,7 @@ func TestALargeSetIsChangedInPlaceAndNeverSeenInPart(t *testing.T) {
 	w.commit("UPDATE t SET grp = 2 WHERE id = 0")
 	require.Equal(t, []bool{true, false}, w.redis.SMIsMember(ctx, "s:1", "canary", "0").Val())
 	require.Equal(t, "0", w.cached("s:2"))
-	require.Greater(t, w.redis.TTL(ctx, "s:1").Val(), 20*time.Minute)
+	require.Greater(t, w.ttl("s:1"), 20*time.Minute)
 
 	w.redis.Del(ctx, "s:1")
 	w.commit("INSERT INTO t VALUES (-1, 1)")

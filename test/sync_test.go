@@ -50,7 +50,7 @@ func TestASyncNamesWhatBlocksItWheneverItsTimeRunsOut(t *testing.T) {
 			}
 			resume()
 			front.Sync()
-			w.requireFresh(false)
+			w.requireFresh()
 		})
 	}
 }

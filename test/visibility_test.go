@@ -25,9 +25,9 @@ func eachGTIDMode(t *testing.T, test func(t *testing.T, gtids bool)) {
 	}
 }
 
-// hold runs a statement whose commit is logged at once and shows only 700 ms later, because
-// semi-sync waits for a replica that is not there. It returns once the commit is in the binlog.
-func (w *world) hold(statement string) (visible func()) {
+// commitInvisibly runs a statement whose commit is logged at once and shows only 700 ms later,
+// because semi-sync waits for a replica that is not there. It returns once the commit is in the binlog.
+func (w *world) commitInvisibly(statement string) (visible func()) {
 	w.t.Helper()
 	settings := "SET GLOBAL rpl_semi_sync_source_enabled = 0, rpl_semi_sync_source_timeout = 700; SET GLOBAL rpl_semi_sync_source_enabled = 1"
 	if testenv.MariaDB() {
@@ -45,15 +45,15 @@ func (w *world) hold(statement string) (visible func()) {
 
 const semiSync = "--loose-plugin-load-add=semisync_source.so" // built into MariaDB
 
-func TestACommitHeldInvisibleEndsFresh(t *testing.T) {
+func TestACommitThatShowsLateEndsFresh(t *testing.T) {
 	eachGTIDMode(t, func(t *testing.T, gtids bool) {
 		w := start(t, plainTable, plainModel, ownMySQL(gtids, semiSync))
 		w.commit("INSERT INTO t VALUES (1, 1)")
-		w.hold("UPDATE t SET v = 2")()
+		w.commitInvisibly("UPDATE t SET v = 2")()
 		w.Sync()
 		w.requireData("t:1", row(1, 2))
 
-		visible := w.hold("UPDATE t SET v = 3")
+		visible := w.commitInvisibly("UPDATE t SET v = 3")
 		w.Job("/v1/backfills", `{"model":"t"}`)
 		visible()
 		w.Sync()
@@ -77,8 +77,7 @@ func TestARefillFromADelayedReplicaIsDeletedAgain(t *testing.T) {
 		w.Start()
 
 		// The application fills its key from the replica whenever it is absent.
-		w.background(func(int) error {
-			time.Sleep(10 * time.Millisecond)
+		w.every(10*time.Millisecond, func(int) error {
 			if w.redis.Exists(ctx, "app:1").Val() == 1 {
 				return nil
 			}
@@ -99,11 +98,12 @@ func TestTheSecondDeleteSurvivesAKill(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 15s}}`)
 	w.commit("INSERT INTO t VALUES (1, 1)")
-	w.awaitWorkflows("WorkflowType = 'SecondDelete'", 1)
+	second := w.awaitWorkflows("WorkflowType = 'SecondDelete'", 1)[0].GetExecution()
 	w.Kill()
 	w.plant("app:1") // a slow reader's old value
 	w.Start()
-	w.awaitGone("app:1")
+	w.awaitCompleted(second) // the key alone proves nothing, since the commit may be read again
+	require.Empty(t, w.present("app:1"))
 }
 
 func TestTheEarlyDeleteDoesNotWaitForVisibility(t *testing.T) {
@@ -112,12 +112,11 @@ func TestTheEarlyDeleteDoesNotWaitForVisibility(t *testing.T) {
 	// It is skipped for a commit that is already old when read, as one may be on a busy machine.
 	w.eventually(func() error {
 		w.plant("app:1")
-		visible := w.hold("REPLACE INTO t VALUES (1, RAND() * 1e9)")
-		time.Sleep(300 * time.Millisecond)
-		left := len(w.present("app:1"))
-		held := len(w.rows("SELECT id FROM information_schema.processlist WHERE info LIKE 'REPLACE%'"))
+		visible := w.commitInvisibly("REPLACE INTO t VALUES (1, RAND() * 1e9)")
+		w.awaitGone("app:1")
+		invisible := len(w.rows("SELECT id FROM information_schema.processlist WHERE info LIKE 'REPLACE%'"))
 		visible()
 		w.Sync()
-		return equal("keys left, and commits held,", [2]int{0, 1}, [2]int{left, held})
+		return equal("the count of invisible commits when the key went", 1, invisible)
 	})
 }

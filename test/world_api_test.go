@@ -2,10 +2,12 @@ package test
 
 import (
 	"fmt"
+	"net/url"
 	"strings"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/unstale/unstale/api"
 	"github.com/unstale/unstale/internal/testenv"
 )
 
@@ -32,4 +34,14 @@ func (w *world) awaitProblem(text string) {
 		problems := strings.Join(w.Status().Problems, "\n")
 		return equal(fmt.Sprintf("%q among %q", text, problems), true, strings.Contains(problems, text))
 	})
+}
+
+func (w *world) explain(key string) api.Explanation {
+	w.t.Helper()
+	return testenv.Call[api.Explanation](w.Unstale, "GET /v1/explain?key="+url.QueryEscape(key), "")
+}
+
+func (w *world) requireHealthy() {
+	w.t.Helper()
+	w.eventually(func() error { return equal("the problems", "", strings.Join(w.Status().Problems, "\n")) })
 }

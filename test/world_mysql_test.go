@@ -61,7 +61,7 @@ func (w *world) counter(name string) int {
 }
 
 // queriesIn counts the queries on the world's database that are in a state, such as "User sleep".
-// information_schema.processlist would fail whenever another test's statement holds an emoji.
+// information_schema.processlist would fail whenever another test's statement contains an emoji.
 func (w *world) queriesIn(state string) int {
 	w.t.Helper()
 	const dbColumn, stateColumn = 3, 6
@@ -86,5 +86,38 @@ func (w *world) purgeLog() {
 	w.eventually(func() error {
 		w.exec("PURGE BINARY LOGS TO ?", strings.Split(w.mysql.End(w.t), ":")[0])
 		return equal("the count of files", 1, len(w.rows("SHOW BINARY LOGS")))
+	})
+}
+
+// gate is a lock that a query can be made to wait for, with GET_LOCK('$DB', 60).
+func (w *world) gate() (awaitWaiter, open func()) {
+	w.t.Helper()
+	return func() { w.awaitQueriesAtGates(1) }, w.closeGate("")
+}
+
+// closeGate takes the lock that is named $DB and a suffix.
+func (w *world) closeGate(suffix string) (open func()) {
+	w.t.Helper()
+	locker := w.mysql.Open(w.t, w.name)
+	locker.SetMaxOpenConns(1)
+	testenv.Exec(w.t, locker, "DO GET_LOCK(?, 60)", w.name+suffix)
+	return func() { require.NoError(w.t, locker.Close()) }
+}
+
+func (w *world) awaitQueriesAtGates(count int) {
+	w.t.Helper()
+	w.eventually(func() error { return equal("the number of waiting queries", count, w.queriesIn("User lock")) })
+}
+
+// gatedModel's query reads the row and then, if v is 1, waits at the gate.
+const gatedModel = `{t: {table: t, key: "t:{id}", strategy: rebuild,
+  query: "SELECT id, IF(v = 1, GET_LOCK('$DB', 60) * RELEASE_LOCK('$DB'), v) AS v FROM t WHERE id = :id"}}`
+
+// readsBinlog reports whether MySQL is sending its log to the world's user.
+func (w *world) readsBinlog() bool {
+	w.t.Helper()
+	const userColumn, commandColumn = 1, 4
+	return slices.ContainsFunc(w.rows("SHOW PROCESSLIST"), func(r []string) bool {
+		return r[userColumn] == w.name && strings.HasPrefix(r[commandColumn], "Binlog Dump")
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
@@ -66,7 +67,21 @@ func (w *world) plant(keys ...string) {
 
 // present returns those of keys that are in Redis.
 func (w *world) present(keys ...string) []string {
-	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return w.redis.Exists(ctx, key).Val() == 0 })
+	w.t.Helper()
+	return slices.DeleteFunc(slices.Clone(keys), func(key string) bool {
+		count, err := w.redis.Exists(ctx, key).Result()
+		require.NoError(w.t, err, key)
+		return count == 0
+	})
+}
+
+// ttl is that of a key which must exist and expire. Redis gives others a negative one.
+func (w *world) ttl(key string) time.Duration {
+	w.t.Helper()
+	ttl, err := w.redis.PTTL(ctx, key).Result()
+	require.NoError(w.t, err, key)
+	require.Positive(w.t, ttl, key)
+	return ttl
 }
 
 // awaitGone waits until a key is not in Redis.
@@ -75,12 +90,40 @@ func (w *world) awaitGone(key string) {
 	w.eventually(func() error { return equal(key+" is in Redis", false, len(w.present(key)) > 0) })
 }
 
-// requireFresh compares every row of plainTable with its entry.
-func (w *world) requireFresh(mayBeAbsent bool) {
+// plainEntries is what plainModel's keys should contain. The table must have rows, or any cache
+// would pass for right.
+func (w *world) plainEntries() map[string]string {
 	w.t.Helper()
+	entries := map[string]string{}
 	for _, r := range w.rows("SELECT id, v FROM t") {
-		if got := w.data("t:" + r[0]); got != absent || !mayBeAbsent {
-			require.Equal(w.t, fmt.Sprintf(`{"id":%s,"v":%s}`, r[0], r[1]), got)
-		}
+		entries["t:"+r[0]] = fmt.Sprintf(`{"id":%s,"v":%s}`, r[0], r[1])
 	}
+	require.NotEmpty(w.t, entries, "the table is empty")
+	return entries
+}
+
+// requireFresh requires the right entry for every row of plainTable.
+func (w *world) requireFresh() {
+	w.t.Helper()
+	for key, want := range w.plainEntries() {
+		w.requireData(key, want)
+	}
+}
+
+// requireFreshOrRefilling is requireFresh where the fallback may have deleted keys, or a repeated
+// workflow may be loading them again. No entry may be stale at any time, and all must come back.
+func (w *world) requireFreshOrRefilling() {
+	w.t.Helper()
+	entries := w.plainEntries()
+	w.eventually(func() error {
+		missing := 0
+		for key, want := range entries {
+			if got := w.data(key); got == absent {
+				missing++
+			} else {
+				require.Equal(w.t, want, got, key)
+			}
+		}
+		return equal("the count of missing entries", 0, missing)
+	})
 }

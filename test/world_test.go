@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/redis/go-redis/v9"
 
 	"github.com/unstale/unstale/internal/testenv"
@@ -30,8 +32,8 @@ type world struct {
 	// fallbackAfter is long on the shared Temporal. Other tests can keep that busy for over a second,
 	// and the fallback would then delete keys and start workflows that this test does not expect.
 	fallbackAfter string
-	// slowRefresh is long too, or a busy machine would make models count as stuck. If it is empty, the
-	// config leaves it out.
+	// slowRefresh is long too, or a busy machine would make models count as stuck. The config leaves
+	// out either of the two if it is empty.
 	slowRefresh string
 }
 
@@ -39,9 +41,6 @@ type world struct {
 type option func(*world)
 
 func section(name, yaml string) option { return func(w *world) { w.sections[name] = yaml } }
-
-// slowRefresh sets limits.slow_refresh.
-func slowRefresh(limit string) option { return func(w *world) { w.slowRefresh = limit } }
 
 func onMySQL(m *testenv.MySQL) option { return func(w *world) { w.mysql = m } }
 
@@ -105,10 +104,14 @@ func start(t *testing.T, schema, models string, options ...option) *world {
 }
 
 func (w *world) config() string {
+	fallback := ""
+	if w.fallbackAfter != "" {
+		fallback = ", fallback_after: " + w.fallbackAfter
+	}
 	sections := map[string]string{
 		"mysql":    fmt.Sprintf("{url: %q}", w.mysql.URL(w.name)),
 		"redis":    fmt.Sprintf("{url: %q}", w.server.URL()),
-		"temporal": fmt.Sprintf("{address: %q, ui: %q, fallback_after: %s}", w.temporal.Address(), w.temporal.UI, w.fallbackAfter),
+		"temporal": fmt.Sprintf("{address: %q, ui: %q%s}", w.temporal.Address(), w.temporal.UI, fallback),
 	}
 	maps.Copy(sections, w.sections)
 	sections["limits"] = w.limits()
@@ -138,7 +141,8 @@ func (w *world) instance(args ...string) *testenv.Unstale {
 		if u.Child == nil {
 			return
 		}
-		log, _ := os.ReadFile(u.Log)
+		log, err := os.ReadFile(u.Log)
+		require.NoError(w.t, err)
 		for _, bad := range []string{"DATA RACE", "panic", testenv.Password, testenv.Token} {
 			if strings.Contains(string(log), bad) {
 				w.t.Errorf("the log contains %q", bad)

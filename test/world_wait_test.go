@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -39,4 +40,13 @@ func (w *world) background(do func(i int) error) (stop func()) {
 	})
 	w.t.Cleanup(stop)
 	return stop
+}
+
+// every is background, at a steady rate. It makes the load of a test; nothing waits for its pauses.
+func (w *world) every(interval time.Duration, do func(i int) error) (stop func()) {
+	ticks := time.Tick(interval)
+	return w.background(func(i int) error {
+		<-ticks
+		return do(i)
+	})
 }

@@ -36,7 +36,7 @@ func (l *Link) Cut() { l.proxy.Stop() }
 // Silence discards all that the server sends, until Mend.
 func (l *Link) Silence() { l.add("timeout", `"timeout":0`) }
 
-// Delay holds back what the server sends.
+// Delay delays what the server sends.
 func (l *Link) Delay(milliseconds int) { l.add("latency", fmt.Sprint(`"latency":`, milliseconds)) }
 
 // CutAfter closes each connection once the server has sent so many more bytes, until Mend.
@@ -55,6 +55,7 @@ func (l *Link) Mend() { l.Move(l.proxy.Upstream) }
 func (l *Link) Move(upstream string) {
 	l.t.Helper()
 	l.proxy.Stop()
-	l.proxy.Toxics, l.proxy.Upstream = toxiproxy.NewToxicCollection(l.proxy), upstream
+	l.proxy.Toxics = toxiproxy.NewToxicCollection(l.proxy)
+	l.proxy.Upstream = upstream
 	Check(l.t, l.proxy.Start())
 }

@@ -104,7 +104,7 @@ func blankData(t T) string {
 	return dir
 }
 
-// Open connects as root. A call may hold several statements.
+// Open connects as root. A call may contain several statements.
 func (m *MySQL) Open(t T, database string) *sql.DB {
 	t.Helper()
 	return OpenMySQL(t, m.Address(), database)
@@ -114,8 +114,12 @@ func (m *MySQL) Open(t T, database string) *sql.DB {
 func OpenMySQL(t T, address, database string) *sql.DB {
 	t.Helper()
 	c := mysql.NewConfig()
-	c.Net, c.Addr, c.User, c.DBName = "tcp", address, "root", database
-	c.MultiStatements, c.InterpolateParams, c.Logger = true, true, &mysql.NopLogger{}
+	c.Net, c.Addr = "tcp", address
+	c.User = "root"
+	c.DBName = database
+	c.MultiStatements = true
+	c.InterpolateParams = true
+	c.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(c)
 	Check(t, err)
 	db := sql.OpenDB(connector)
@@ -149,7 +153,8 @@ func Rows(t T, db *sql.DB, query string, args ...any) (all [][]string) {
 		}
 		Check(t, rows.Scan(cells...))
 		for i, v := range values {
-			if row[i] = v.String; !v.Valid {
+			row[i] = v.String
+			if !v.Valid {
 				row[i] = "NULL"
 			}
 		}
@@ -159,7 +164,7 @@ func Rows(t T, db *sql.DB, query string, args ...any) (all [][]string) {
 	return all
 }
 
-// Password is that of the users which unstale runs as. It holds what URLs choke on.
+// Password is that of the users which unstale runs as. It contains characters that are special in URLs.
 const Password = "p@ss:w#rd/1"
 
 // Database makes a database, and a user of the same name with just the grants in deploy/. It

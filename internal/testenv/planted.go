@@ -15,7 +15,7 @@ import (
 // Planted are keys of an application's own, which unstale must not change.
 type Planted struct {
 	redis redis.UniversalClient
-	// states holds each key's content and expiry.
+	// states has each key's content and expiry.
 	states map[string]string
 }
 

@@ -77,7 +77,7 @@ func (r *Redis) StartReplica(t T) *Redis {
 	return replica
 }
 
-// AwaitInfo waits until a section of INFO holds some text.
+// AwaitInfo waits until a section of INFO contains some text.
 func (r *Redis) AwaitInfo(t T, section, text string) {
 	t.Helper()
 	Eventually(t, func() error {
@@ -162,7 +162,7 @@ func (c *Cluster) MoveSlot(t T, key string) {
 	set(from, "migrating", to)
 	for keys := from.Client.ClusterGetKeysInSlot(ctx, slot, 1).Val(); len(keys) > 0; keys = from.Client.ClusterGetKeysInSlot(ctx, slot, 1).Val() {
 		Check(t, from.Client.Migrate(ctx, "127.0.0.1", strconv.Itoa(to.Port), keys[0], 0, 5*time.Second).Err())
-		time.Sleep(100 * time.Millisecond) // commands meet the slot while it is in both places
+		time.Sleep(100 * time.Millisecond) // the fault itself: the slot is in both places for this long
 	}
 	for _, node := range append([]*Redis{to}, c.Nodes[:3]...) {
 		set(node, "node", to)

@@ -29,7 +29,8 @@ func StartTemporal(t T, args ...string) *Temporal {
 	s.start = func() (*process.Child, error) { return dev.Start(context.Background()) }
 	s.ready = func(context.Context) error { return nil }
 	s.Start()
-	s.UI, s.Client = dev.UI, DialTemporal(t, s.Address())
+	s.UI = dev.UI
+	s.Client = DialTemporal(t, s.Address())
 	return s
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/unstale/unstale/internal/process"
+	"github.com/unstale/unstale/internal/wait"
 )
 
 // T is a test, or a Script.
@@ -42,11 +43,14 @@ func Eventually(t T, try func() error) {
 func Within(t T, limit time.Duration, try func() error) {
 	t.Helper()
 	deadline := time.Now().Add(limit)
-	for pause, err := time.Millisecond, try(); err != nil; pause, err = min(2*pause, 100*time.Millisecond), try() {
+	for range wait.Backoff(context.Background(), time.Millisecond, 100*time.Millisecond) {
+		err := try()
+		if err == nil {
+			return
+		}
 		if time.Now().After(deadline) {
 			t.Fatalf("after %s: %v", limit, err)
 		}
-		time.Sleep(pause)
 	}
 }
 
@@ -91,7 +95,9 @@ type server struct {
 }
 
 func (s *server) init(t T) {
-	s.t, s.Port, s.Dir = t, FreePort(t), t.TempDir()
+	s.t = t
+	s.Port = FreePort(t)
+	s.Dir = t.TempDir()
 	t.Cleanup(func() {
 		if s.Child != nil {
 			s.Kill()

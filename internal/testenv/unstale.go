@@ -23,20 +23,6 @@ import (
 // Token is the API token of every Unstale.
 const Token = "token-for-tests"
 
-// Build builds unstale with these flags, and returns the executable.
-func Build(t T, flags ...string) string {
-	t.Helper()
-	binary := filepath.Join(t.TempDir(), "unstale")
-	cmd := exec.Command("go", append(append([]string{"build", "-o", binary}, flags...), "./cmd/unstale")...)
-	if cmd.Dir = Root(); len(flags) == 0 { // as make builds it, from the packages that are compiled already
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
-	}
-	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("build unstale: %v\n%s", err, output)
-	}
-	return binary
-}
-
 // Unstale is unstale serve, as a user runs it.
 type Unstale struct {
 	server
@@ -121,14 +107,21 @@ func (u *Unstale) Try(call, body string, into any, headers ...string) error {
 	}
 	defer func() { _ = res.Body.Close() }()
 	answer, err := io.ReadAll(res.Body)
-	if text, wantsText := into.(*string); err == nil && res.StatusCode >= http.StatusMultipleChoices {
-		return Refusal{res.StatusCode, string(bytes.TrimSpace(answer))}
-	} else if wantsText {
-		*text = string(answer)
-	} else if err == nil && into != nil {
-		err = json.Unmarshal(answer, into)
+	if err != nil {
+		return err
 	}
-	return err
+	if res.StatusCode >= http.StatusMultipleChoices {
+		return Refusal{res.StatusCode, string(bytes.TrimSpace(answer))}
+	}
+	switch into := into.(type) {
+	case nil:
+		return nil
+	case *string:
+		*into = string(answer)
+		return nil
+	default:
+		return json.Unmarshal(answer, into)
+	}
 }
 
 // Call makes a call that must succeed.
@@ -168,7 +161,8 @@ func (u *Unstale) Job(path, body string) api.Job {
 func (u *Unstale) AwaitJob(id string, status models.JobStatus) (job api.Job) {
 	u.t.Helper()
 	Within(u.t, jobLimit, func() error {
-		if job = Call[api.Job](u, "GET /v1/jobs/"+id, ""); job.Status == models.Running {
+		job = Call[api.Job](u, "GET /v1/jobs/"+id, "")
+		if job.Status == models.Running {
 			return errors.New("the job is still running: " + job.Error)
 		}
 		return nil
@@ -181,15 +175,35 @@ func (u *Unstale) AwaitJob(id string, status models.JobStatus) (job api.Job) {
 
 const jobLimit = 10 * time.Minute
 
-// Metric sums the series of /metrics whose text starts with prefix.
-func (u *Unstale) Metric(prefix string) (sum float64) {
+// Metric sums the series of /metrics that fit a selector: a name, or a name and the start of its
+// labels. There must be one, so that a misspelled or renamed metric cannot pass for zero.
+func (u *Unstale) Metric(selector string) float64 {
 	u.t.Helper()
-	for line := range strings.Lines(Call[string](u, "GET /metrics", "")) {
-		if strings.HasPrefix(line, prefix) {
-			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
-			Check(u.t, err)
-			sum += value
-		}
+	sum, found := sumSeries(u.t, Call[string](u, "GET /metrics", ""), selector)
+	if !found {
+		u.t.Fatalf("/metrics has no series %s", selector)
 	}
 	return sum
+}
+
+// MetricOrZero is Metric for a series that appears only once it has been counted.
+func (u *Unstale) MetricOrZero(selector string) float64 {
+	u.t.Helper()
+	sum, _ := sumSeries(u.t, Call[string](u, "GET /metrics", ""), selector)
+	return sum
+}
+
+func sumSeries(t T, scraped, selector string) (sum float64, found bool) {
+	t.Helper()
+	name, labels, _ := strings.Cut(selector, "{")
+	for line := range strings.Lines(scraped) {
+		hasNoLabels := labels == "" && strings.HasPrefix(line, name+" ")
+		if hasNoLabels || strings.HasPrefix(line, name+"{"+labels) {
+			value, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndexByte(line, ' '):]), 64)
+			Check(t, err)
+			sum += value
+			found = true
+		}
+	}
+	return sum, found
 }

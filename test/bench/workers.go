@@ -56,7 +56,7 @@ func (b *bench) workers() {
 			shares, total := make([]float64, count), 0.0
 			note := func(sign float64) {
 				for i, u := range workers {
-					done := sign * u.Metric(task.metric)
+					done := sign * u.MetricOrZero(task.metric)
 					shares[i] += done
 					total += done
 				}

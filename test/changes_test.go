@@ -7,9 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/converter"
 
 	"github.com/unstale/unstale/api"
 	"github.com/unstale/unstale/internal/testenv"
@@ -25,15 +23,16 @@ func TestEveryKindOfChangeReachesRedis(t *testing.T) {
 		t.Helper()
 		w.plant("app" + key[1:])
 		w.commit(sql)
-		require.Equal(t, entry{w.entry(key).Fence, []byte(version), []byte(data)}, entry{w.entry(key).Fence, append([]byte{}, w.entry(key).Version...), w.entry(key).Data}, sql)
+		got := w.entry(key)
+		require.Equal(t, []string{version, data}, []string{string(got.Version), got.data()}, sql)
 		require.Empty(t, w.present("app"+key[1:]), sql)
 	}
 	step("INSERT INTO t VALUES (1, 10, 5)", "t:1", "5", `{"id":1,"v":10,"version":5}`)
-	require.InDelta(t, 22.8, w.redis.TTL(ctx, "t:1").Val().Hours(), 1.21)
+	require.InDelta(t, 22.8, w.ttl("t:1").Hours(), 1.21)
 	step("UPDATE t SET v = 11, version = 6", "t:1", "6", `{"id":1,"v":11,"version":6}`)
 	step("UPDATE t SET v = 12", "t:1", "6", `{"id":1,"v":12,"version":6}`)
 	step("DELETE FROM t", "t:1", "", tombstone)
-	require.LessOrEqual(t, w.redis.TTL(ctx, "t:1").Val(), 5*time.Minute)
+	require.LessOrEqual(t, w.ttl("t:1"), 5*time.Minute)
 	step("INSERT INTO t VALUES (1, 13, 1)", "t:1", "1", `{"id":1,"v":13,"version":1}`)
 	step("UPDATE t SET id = 2", "t:2", "1", `{"id":2,"v":13,"version":1}`)
 	w.requireData("t:1", tombstone)
@@ -81,7 +80,7 @@ func TestSpacedCommitsEachGetAWorkflow(t *testing.T) {
 	for i := range 10 {
 		w.exec("INSERT INTO t VALUES (?, 1)", i)
 		w.awaitData(fmt.Sprint("t:", i), row(i, 1))
-		time.Sleep(50 * time.Millisecond) // the budget's own spacing
+		time.Sleep(50 * time.Millisecond) // time is the subject: closer commits would be over the budget
 	}
 	w.Sync()
 	found := w.awaitWorkflows(fmt.Sprintf("%s AND UnstaleModels = 't' AND UnstaleTables = '%s.t'", applies, w.name), 10)
@@ -101,7 +100,7 @@ func TestTheBudgetGroupsCommitsAndUnlimitedDoesNot(t *testing.T) {
 			w.exec("REPLACE INTO t VALUES (?, ?)", i%7, i)
 		}
 		w.Sync()
-		w.requireFresh(false)
+		w.requireFresh()
 		check(t, w.Metric(started))
 	}
 }
@@ -110,8 +109,7 @@ func TestAHotKeyKeepsBeingPublished(t *testing.T) {
 	t.Parallel()
 	// Each load takes longer than the gap between two workflows, so claims that overlapped would starve it.
 	w := start(t, plainTable+"; INSERT INTO t VALUES (1, 0)", `{t: {table: t, key: "t:{id}", strategy: rebuild, query: "SELECT id, v + SLEEP(0.15) AS v FROM t WHERE id = :id"}}`)
-	stop := w.background(func(int) error {
-		time.Sleep(2 * time.Millisecond)
+	stop := w.every(2*time.Millisecond, func(int) error {
 		_, err := w.db.Exec("UPDATE t SET v = v + 1")
 		return err
 	})
@@ -122,40 +120,34 @@ func TestAHotKeyKeepsBeingPublished(t *testing.T) {
 	})
 	stop()
 	w.Sync()
-	w.requireFresh(false)
+	w.requireFresh()
 	// Overlapping batches would supersede most loads. A workflow that Temporal times out and repeats does one.
 	require.Less(t, w.Metric(`unstale_keys_total{model="t",outcome="superseded"}`), 3.0)
 }
 
-// inputs returns those of the deployment's first n ApplyChanges, newest first.
-func (w *world) inputs(n int) (batches []models.Batch) {
-	w.t.Helper()
-	for _, info := range w.awaitWorkflows(applies, n) {
-		first, err := w.temporal.Client.GetWorkflowHistory(ctx, info.GetExecution().GetWorkflowId(), "", false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT).Next()
-		require.NoError(w.t, err)
-		var batch models.Batch
-		require.NoError(w.t, converter.GetDefaultDataConverter().FromPayloads(first.GetWorkflowExecutionStartedEventAttributes().GetInput(), &batch))
-		batches = append(batches, batch)
-	}
-	return batches
-}
-
-// duplicate runs a batch again, as Temporal's reset button would.
-func (w *world) duplicate(batch models.Batch) client.WorkflowRun {
-	w.t.Helper()
-	run, err := w.temporal.Client.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: w.Status().Temporal.TaskQueue}, models.ApplyWorkflow, batch)
-	require.NoError(w.t, err)
-	return run
-}
-
 func TestDuplicateAndReorderedWorkflowsLeaveTheNewestValue(t *testing.T) {
 	t.Parallel()
-	w := start(t, plainTable, plainModel)
-	for _, change := range []string{"INSERT INTO t VALUES (1, 1), (2, 1)", "UPDATE t SET v = 2", "DELETE FROM t WHERE id = 2"} {
-		w.commit(change)
-	}
+	// The query reads the row, and then waits at the gate of the value that it has read.
+	w := start(t, plainTable, `{t: {table: t, key: "t:{id}", strategy: rebuild,
+  query: "SELECT id, v * GET_LOCK(CONCAT('$DB/', v), 60) * RELEASE_LOCK(CONCAT('$DB/', v)) AS v FROM t WHERE id = :id"}}`)
+	w.commit("INSERT INTO t VALUES (1, 1)")
+	openOld, openNew := w.closeGate("/1"), w.closeGate("/2")
+	late := w.duplicate(w.inputs(1)[0])
+	w.awaitQueriesAtGates(1)
+	w.exec("UPDATE t SET v = 2")
+	w.awaitQueriesAtGates(2)
+
+	// The old value arrives while the key is claimed for the new one. Only the fence keeps it out.
+	openOld()
+	require.NoError(t, late.Get(ctx, nil))
+	openNew()
+	w.Sync()
+	w.requireData("t:1", row(1, 2))
+
+	w.commit("INSERT INTO t VALUES (2, 3)")
+	w.commit("DELETE FROM t WHERE id = 2")
 	var runs []client.WorkflowRun
-	for _, batch := range w.inputs(3) {
+	for _, batch := range w.inputs(5) {
 		runs = append(runs, w.duplicate(batch), w.duplicate(batch))
 	}
 	for _, run := range runs {
@@ -164,22 +156,6 @@ func TestDuplicateAndReorderedWorkflowsLeaveTheNewestValue(t *testing.T) {
 	w.requireData("t:1", row(1, 2))
 	w.requireData("t:2", tombstone)
 }
-
-// gate is a lock that a query can be made to wait for, with GET_LOCK('$DB', 60).
-func (w *world) gate() (awaitWaiter, open func()) {
-	w.t.Helper()
-	holder := w.mysql.Open(w.t, w.name)
-	holder.SetMaxOpenConns(1)
-	testenv.Exec(w.t, holder, "DO GET_LOCK(?, 60)", w.name)
-	awaitWaiter = func() {
-		w.eventually(func() error { return equal("the number of waiting queries", 1, w.queriesIn("User lock")) })
-	}
-	return awaitWaiter, func() { require.NoError(w.t, holder.Close()) }
-}
-
-// gatedModel's query reads the row and then, if v is 1, waits at the gate.
-const gatedModel = `{t: {table: t, key: "t:{id}", strategy: rebuild,
-  query: "SELECT id, IF(v = 1, GET_LOCK('$DB', 60) * RELEASE_LOCK('$DB'), v) AS v FROM t WHERE id = :id"}}`
 
 func TestAStalledWorkflowCannotWriteItsOldValueAfterAnEviction(t *testing.T) {
 	t.Parallel()
@@ -207,7 +183,7 @@ func TestAQuerySlowerThanTheClaimsCapStillPublishes(t *testing.T) {
 	w.exec("UPDATE t SET v = 1")
 	awaitWaiter()
 	w.awaitData("t:1", absent)
-	time.Sleep(5 * time.Second) // the cap itself
+	time.Sleep(5 * time.Second) // time is the subject: this is the cap
 	open()
 	w.Sync()
 	w.requireData("t:1", row(1, 1))
@@ -225,7 +201,7 @@ func TestATerminatedBatchIsStartedAgain(t *testing.T) {
 	w.requireData("t:1", row(1, 1))
 }
 
-func TestAPermanentFaultIsNarrowedToItsKeys(t *testing.T) {
+func TestAPermanentFaultAffectsOnlyItsKeys(t *testing.T) {
 	t.Parallel()
 	w := start(t, "CREATE TABLE t (id INT PRIMARY KEY, v TEXT)", plainModel, section("limits", "{value_size: 1KB}"))
 	w.commit("INSERT INTO t SELECT i, 'small' FROM " + numbers(20))
