@@ -7,7 +7,7 @@ export RAPID_NOFAILFILE := 1
 # Only the race detector needs cgo. Without it, all else shares one set of compiled packages.
 export CGO_ENABLED := 0
 
-.PHONY: build servers demo test test-matrix test-extras lint fuzz bench races dist test-dist chaos chaos-short chaos-mutants
+.PHONY: build servers demo test test-matrix test-extras lint fuzz bench races dist test-dist test-upgrade chaos chaos-short chaos-mutants
 
 build:
 	go build -o bin/unstale ./cmd/unstale
@@ -62,6 +62,11 @@ dist:
 # Runs what make dist builds, and what go install builds from a clone of the last commit.
 test-dist: dist servers
 	go test -tags extras -count=1 -run 'Packaged' $(ARGS) ./test
+
+# Takes over from earlier releases, which it builds from the repository's history.
+test-upgrade: servers
+	@if [ "$$(git rev-parse --is-shallow-repository)" = true ]; then git fetch --unshallow; fi
+	go test -tags extras -count=1 -parallel=4 -run '^TestUpgrade' $(ARGS) ./test
 
 # The fault run, on every setup. Its flags go in ARGS, as in ARGS='-setup cluster -seed 2 -faults 50 -commits 0'.
 chaos: servers
