@@ -71,6 +71,19 @@ func TestWhenALimitIsReached(t *testing.T) {
 	}
 }
 
+func TestAllOfABatchsWorkRunsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		total, err := eachWork(models.Batch{Work: make([]models.Work, 500)}, func(models.Work) (models.Applied, error) {
+			time.Sleep(time.Second)
+			return models.Applied{Outcome: models.Outcome{Published: 1}}, nil
+		})
+		require.NoError(t, err)
+		require.Equal(t, 500, total.Published)
+		require.Equal(t, time.Second, time.Since(start))
+	})
+}
+
 // oneByOne is a strategy whose chunks have one key.
 type oneByOne struct{ strategy }
 

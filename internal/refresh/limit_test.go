@@ -47,32 +47,14 @@ func TestALockedTableLeavesItsKeysUnfinished(t *testing.T) {
 	require.Empty(t, limited(t, e, ample, batch).Unfinished)
 }
 
-func TestNoWorkWaitsForAnotherModels(t *testing.T) {
-	e := refreshtest.Start(t, refreshtest.Tables, `
-  a: {table: a, key: "a:{id}", strategy: upsert}
-  z: {table: b, key: "z:{id}", strategy: invalidate}`)
-	e.Lock("a")
-	e.Set("old", "z:1")
-	batch := models.Batch{Limit: models.TimeLimit{Total: models.Duration(time.Hour)}}
-	for i := range 100 {
-		batch.Work = append(batch.Work, e.Batch(fmt.Sprint("a:", i)).Work...)
-	}
-	batch.Work = append(batch.Work, e.Batch("z:1").Work...)
+func TestACanceledRefreshFailsWhateverItsLimit(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, twoModels)
+	batch := e.Batch("a:1")
+	batch.Limit = ample
 	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	done := make(chan error, 1)
-	go func() {
-		_, err := e.Refresh(ctx, batch)
-		done <- err
-	}()
-	testenv.Eventually(t, func() error {
-		if len(e.Present("z:1")) > 0 {
-			return errors.New("z:1 is still cached")
-		}
-		return nil
-	})
 	cancel()
-	require.ErrorIs(t, <-done, context.Canceled)
+	_, err := e.Refresh(ctx, batch)
+	require.ErrorIs(t, err, context.Canceled)
 }
 
 func TestALimitKeepsWhatItsFinishedChunksDid(t *testing.T) {
