@@ -85,7 +85,10 @@ func (s *Server) Handler() *gin.Engine {
 	router.Use(readAsJSON, limitValues)
 	settings := huma.DefaultConfig("unstale", s.Version)
 	settings.Info.Description = "Keeps Redis caches consistent with MySQL. Errors are RFC 9457 problems."
-	settings.CreateHooks, settings.DocsPath, settings.SchemasPath = nil, "", "" // no $schema fields, and no page from a CDN
+	// Answers have no $schema fields, and there is no page from a CDN.
+	settings.CreateHooks = nil
+	settings.DocsPath = ""
+	settings.SchemasPath = ""
 	settings.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}}
 	settings.Security = []map[string][]string{{"token": {}}}
 	r := routes{humagin.New(router, settings), s}
@@ -184,7 +187,8 @@ func listOf[Row, T any](rows []Row, limit int, view func(Row) (T, string)) List[
 	list := List[T]{Items: []T{}}
 	for _, row := range rows[:min(len(rows), limit)] {
 		item, cursor := view(row)
-		if list.Items = append(list.Items, item); len(rows) > limit {
+		list.Items = append(list.Items, item)
+		if len(rows) > limit {
 			list.Next = cursor
 		}
 	}

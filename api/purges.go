@@ -21,7 +21,8 @@ func (s *Server) addPurges(ctx context.Context, status *Status) {
 		if !configured[b.Entry] {
 			continue
 		}
-		if status.Purges = append(status.Purges, b); b.Failures >= alertPurges {
+		status.Purges = append(status.Purges, b)
+		if b.Failures >= alertPurges {
 			status.Problems = append(status.Problems, fmt.Sprintf("%s: calls keep failing, with %d keys waiting", b.Entry, b.Pending))
 		}
 	}

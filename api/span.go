@@ -10,7 +10,8 @@ import (
 )
 
 func (r ReplayRequest) span() (span jobs.Range, err error) {
-	if span.GTIDs = strings.TrimSpace(r.GTIDs); (span.GTIDs == "") == (r.From == "") || span.GTIDs != "" && r.To != "" {
+	span.GTIDs = strings.TrimSpace(r.GTIDs)
+	if (span.GTIDs == "") == (r.From == "") || span.GTIDs != "" && r.To != "" {
 		return span, invalid(`give either "from", with or without "to", or "gtids"`)
 	}
 	now := time.Now()
@@ -69,7 +70,8 @@ func parseTime(text string) (time.Time, error) {
 		if offset := utcName.ReplaceAllString(clock, ""); strings.ContainsAny(offset, "+-") {
 			clock = offset
 		}
-		plain, layouts = strings.Join(date[1:], "-")+" "+utcName.ReplaceAllString(clock, "Z"), nil
+		plain = strings.Join(date[1:], "-") + " " + utcName.ReplaceAllString(clock, "Z")
+		layouts = nil
 		for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
 			layouts = append(layouts, "2006-1-2 15:04:05"+zone, "2006-1-2 15:04"+zone)
 		}

@@ -51,7 +51,8 @@ func (s *Server) addSwitch(ctx context.Context, in *struct{ Body SwitchRequest }
 		sw.ExpiresAt = new(time.Now().Add(r.For.Std()).UTC().Truncate(time.Millisecond))
 	} else if r.Until != "" {
 		until, err := parseTime(strings.TrimSpace(r.Until))
-		if sw.ExpiresAt = &until; err != nil {
+		sw.ExpiresAt = &until
+		if err != nil {
 			return sw, invalid("until: %v", err)
 		}
 	}

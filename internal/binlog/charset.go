@@ -55,7 +55,8 @@ func (c charset) decode(raw []byte) keys.Value {
 	text, sure := raw, c.binary || c.utf8
 	if c.encoding != nil {
 		decoded, err := c.encoding.NewDecoder().Bytes(raw)
-		if sure = err == nil && !bytes.ContainsRune(decoded, utf8.RuneError); sure {
+		sure = err == nil && !bytes.ContainsRune(decoded, utf8.RuneError)
+		if sure {
 			text = decoded
 		}
 	} else if !sure { // every other character set agrees with ASCII on plain letters and digits

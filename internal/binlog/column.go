@@ -50,7 +50,8 @@ func newColumn(kind byte, meta uint16) column {
 		c.prefix = low
 	case mysql.MYSQL_TYPE_STRING:
 		if real := byte(high); real == mysql.MYSQL_TYPE_ENUM || real == mysql.MYSQL_TYPE_SET {
-			c.kind, c.size = real, low
+			c.kind = real
+			c.size = low
 		} else { // two more bits of the width are hidden, inverted, in the type
 			c.width = low | (high&0x30^0x30)<<4
 			c.prefix = lengthPrefix(c.width)
@@ -82,7 +83,8 @@ func (c *column) decode(raw []byte, scratch *[]byte) keys.Value {
 		var chosen []string
 		for i, label := range c.labels {
 			if v := c.charset.decode([]byte(label)); raw[i/8]&(1<<(i%8)) != 0 {
-				if chosen = append(chosen, string(v.Text)); v.Presence != keys.Present {
+				chosen = append(chosen, string(v.Text))
+				if v.Presence != keys.Present {
 					return v
 				}
 			}

@@ -17,7 +17,7 @@ type Mark struct {
 }
 
 type gtidRun struct {
-	source      uuid.UUID
+	server      uuid.UUID
 	tag         string
 	first, last int64 // zero for none
 }
@@ -40,7 +40,8 @@ func (m Mark) Position() models.Position {
 	if m.run.tag != "" {
 		run = m.run.tag + ":" + run
 	}
-	if run = m.run.source.String() + ":" + run; m.place.GTIDs != "" {
+	run = m.run.server.String() + ":" + run
+	if m.place.GTIDs != "" {
 		run = m.place.GTIDs + "," + run
 	}
 	if set, err := mysql.ParseMysqlGTIDSet(run); err == nil {
@@ -50,9 +51,10 @@ func (m Mark) Position() models.Position {
 	return m.place
 }
 
-func (m *Mark) add(source uuid.UUID, tag string, number int64) {
-	if m.run.first == 0 || m.run.source != source || m.run.tag != tag || m.run.last+1 != number {
-		m.place, m.run = m.Position(), gtidRun{source: source, tag: tag, first: number}
+func (m *Mark) add(server uuid.UUID, tag string, number int64) {
+	if m.run.first == 0 || m.run.server != server || m.run.tag != tag || m.run.last+1 != number {
+		m.place = m.Position()
+		m.run = gtidRun{server: server, tag: tag, first: number}
 	}
 	m.run.last = number
 }

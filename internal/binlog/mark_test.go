@@ -19,11 +19,11 @@ func TestAMarkHoldsEveryGTIDItWasGiven(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		mark, want := MarkAt(models.Position{}), mysql.NewMysqlGTIDSet()
 		for range rapid.IntRange(1, 30).Draw(t, "transactions") {
-			source, tag := uuid.UUID{rapid.ByteMax(1).Draw(t, "source")}, rapid.SampledFrom([]string{"", "", "job"}).Draw(t, "tag")
+			server, tag := uuid.UUID{rapid.ByteMax(1).Draw(t, "server")}, rapid.SampledFrom([]string{"", "", "job"}).Draw(t, "tag")
 			number := rapid.Int64Range(1, 6).Draw(t, "number")
-			mark.add(source, tag, number)
+			mark.add(server, tag, number)
 			one := mysql.NewMysqlGTIDSet()
-			one.AddGTIDWithTag(source, mysql.NewTag(tag), number)
+			one.AddGTIDWithTag(server, mysql.NewTag(tag), number)
 			require.NoError(t, want.Update(one.String()))
 		}
 		require.Equal(t, want.String(), mark.Position().GTIDs)

@@ -98,14 +98,16 @@ func (s *session) xa(text string) error {
 	verb, xid, _ := strings.Cut(strings.TrimPrefix(text, "XA "), " ")
 	switch verb {
 	case "START":
-		s.state, s.xid = begun, xid
+		s.state = begun
+		s.xid = xid
 		return nil
 	case "END":
 		s.xid = xid
 		return nil
 	case "COMMIT":
 		if xa := s.prepared[xid]; xa != nil {
-			s.tx.Dirtied, s.tx.Tables = append(s.tx.Dirtied, xa.dirtied...), append(s.tx.Tables, xa.tables...)
+			s.tx.Dirtied = append(s.tx.Dirtied, xa.dirtied...)
+			s.tx.Tables = append(s.tx.Tables, xa.tables...)
 		} else if !strings.HasSuffix(xid, "ONE PHASE") {
 			s.sweepAll("an XA transaction was committed whose rows lie before the start of the reading")
 		}
@@ -122,7 +124,8 @@ func (s *session) prepareXA(onePhase bool) error {
 		}
 		s.markSize()
 		s.prepared[s.xid] = &preparedXA{s.tx.End, slices.Clone(s.tx.Dirtied), slices.Clone(s.tx.Tables)}
-		s.tx.Dirtied, s.tx.Tables = s.tx.Dirtied[:0], s.tx.Tables[:0]
+		s.tx.Dirtied = s.tx.Dirtied[:0]
+		s.tx.Tables = s.tx.Tables[:0]
 	}
 	return s.finish()
 }

@@ -40,7 +40,7 @@ type Transaction struct {
 	unlinks bool // see sqltext.Effect
 }
 
-// partSize is the number of hits at which a transaction is handed on in parts. Even the first of
+// partSize is the number of dirty keys at which a transaction is handed on in parts. Even the first of
 // those is known to be of a bulk change.
 const partSize = models.BulkKeys
 
@@ -100,8 +100,8 @@ type session struct {
 	mark  Mark
 	tx    Transaction
 	state state
-	// changedRows and handedHits count, for the transaction so far, the rows that dirtied a key and
-	// the hits in its earlier parts.
+	// changedRows and handedKeys count, for the transaction so far, the rows that dirtied a key and
+	// the dirty keys in its earlier parts.
 	changedRows, handedKeys int
 	xid                     string // of the XA transaction being read
 }
@@ -138,10 +138,12 @@ func (s *session) rotate(e *event) error {
 		return err
 	}
 	if s.state != between { // the server died in mid-write, and rolled the transaction back
-		s.mark, s.state = s.tx.End, between
+		s.mark = s.tx.End
+		s.state = between
 	}
 	if name := string(rotation.NextLogName); name != s.mark.place.File {
-		s.mark.place.File, s.mark.place.Offset = name, rotation.Position
+		s.mark.place.File = name
+		s.mark.place.Offset = rotation.Position
 	}
 	return nil
 }
@@ -152,7 +154,8 @@ func (s *session) describe(e *event) error {
 	}
 	s.mark.place.Created = e.Timestamp
 	s.mark.advance(e.LogPos)
-	s.tables, s.parser = map[uint64]*table{}, replication.NewBinlogParser()
+	s.tables = map[uint64]*table{}
+	s.parser = replication.NewBinlogParser()
 	if s.server.MariaDB() {
 		s.parser.SetFlavor(gomysql.MariaDBFlavor)
 	}
@@ -196,7 +199,8 @@ func (s *session) dispatch(ctx context.Context, e *event) error {
 		}
 		s.announce(e, &tagged.GTIDEvent)
 	case replication.MARIADB_GTID_EVENT:
-		if s.announce(e, &replication.GTIDEvent{}); body[12]&replication.BINLOG_MARIADB_FL_STANDALONE == 0 {
+		s.announce(e, &replication.GTIDEvent{})
+		if body[12]&replication.BINLOG_MARIADB_FL_STANDALONE == 0 {
 			s.state = begun
 		}
 	case replication.TABLE_MAP_EVENT:
@@ -224,7 +228,8 @@ func (s *session) dispatch(ctx context.Context, e *event) error {
 
 func (s *session) announce(e *event, gtid *replication.GTIDEvent) {
 	s.state = announced
-	if s.tx.Time = time.Unix(int64(e.Timestamp), 0); gtid.ImmediateCommitTimestamp != 0 {
+	s.tx.Time = time.Unix(int64(e.Timestamp), 0)
+	if gtid.ImmediateCommitTimestamp != 0 {
 		s.tx.Time = time.UnixMicro(int64(gtid.ImmediateCommitTimestamp))
 	}
 	if gtid.GNO > 0 {
@@ -234,15 +239,20 @@ func (s *session) announce(e *event, gtid *replication.GTIDEvent) {
 
 // finish hands on the transaction that has just ended, or else the position.
 func (s *session) finish() error {
-	s.state, s.xid, s.tx.End, s.tx.Partial = between, "", s.mark, false
+	s.state = between
+	s.xid = ""
+	s.tx.End = s.mark
+	s.tx.Partial = false
 	err := s.handOn()
 	s.tx.Time = time.Time{}
-	s.changedRows, s.handedKeys = 0, 0
+	s.changedRows = 0
+	s.handedKeys = 0
 	return err
 }
 
 func (s *session) handOn() error {
-	s.tx.Seen, s.tx.Resume = s.mark, s.tx.End
+	s.tx.Seen = s.mark
+	s.tx.Resume = s.tx.End
 	for _, xa := range s.prepared {
 		if xa.start.place.Compare(s.tx.Resume.place) < 0 {
 			s.tx.Resume = xa.start
@@ -251,8 +261,10 @@ func (s *session) handOn() error {
 	s.markSize()
 	s.handedKeys += len(s.tx.Dirtied)
 	err := s.emit(&s.tx)
-	s.tx.Dirtied, s.tx.Tables = s.tx.Dirtied[:0], s.tx.Tables[:0]
-	s.tx.Redefined, s.tx.unlinks = false, false
+	s.tx.Dirtied = s.tx.Dirtied[:0]
+	s.tx.Tables = s.tx.Tables[:0]
+	s.tx.Redefined = false
+	s.tx.unlinks = false
 	return err
 }
 

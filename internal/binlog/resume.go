@@ -31,7 +31,8 @@ func Resume(ctx context.Context, primary *mysql.Primary, from models.Position) (
 	hasAll := !server.GTIDs && server.Identity == from.Server
 	if server.GTIDs && (from.GTIDs != "" || server.Identity == from.Server) {
 		err := primary.AwaitVisible(ctx, from.GTIDs)
-		if hasAll = err == nil; !hasAll && !errors.Is(err, mysql.ErrNotYet) {
+		hasAll = err == nil
+		if !hasAll && !errors.Is(err, mysql.ErrNotYet) {
 			return from, "", err
 		}
 	}

@@ -80,9 +80,12 @@ func (t *table) each(layout rowEvent, body []byte, yield func(catalog.ChangeEven
 	}
 	count, _, n := mysql.LengthEncodedInt(body)
 	size := (len(t.columns) + 7) / 8
-	first, second, body := body[n:n+size], body[n:n+size], body[n+size:]
+	first := body[n : n+size]
+	second := body[n : n+size]
+	body = body[n+size:]
 	if layout.before && layout.after {
-		second, body = body[:size], body[size:]
+		second = body[:size]
+		body = body[size:]
 	}
 	if layout.compressed {
 		var err error
@@ -96,7 +99,8 @@ func (t *table) each(layout rowEvent, body []byte, yield func(catalog.ChangeEven
 		t.scratch = t.scratch[:0]
 		clear(t.before)
 		if layout.before {
-			change.Before, body = t.before, t.image(body, first, t.before)
+			change.Before = t.before
+			body = t.image(body, first, t.before)
 		}
 		if layout.partial {
 			options, _, n := mysql.LengthEncodedInt(body)
@@ -104,7 +108,8 @@ func (t *table) each(layout rowEvent, body []byte, yield func(catalog.ChangeEven
 		}
 		if layout.after {
 			copy(t.after, t.before) // what an update's thin image leaves out has not changed
-			change.After, body = t.after, t.image(body, second, t.after)
+			change.After = t.after
+			body = t.image(body, second, t.after)
 		}
 		if len(body) == left {
 			return false
@@ -123,7 +128,9 @@ func (t *table) image(data, included []byte, values []keys.Value) []byte {
 		}
 		count += bits.OnesCount8(b)
 	}
-	nulls, data, nth := data[:(count+7)/8], data[(count+7)/8:], 0
+	nulls := data[:(count+7)/8]
+	data = data[(count+7)/8:]
+	nth := 0
 	for i := range t.columns {
 		if included[i/8]&(1<<(i%8)) == 0 {
 			continue
@@ -133,7 +140,8 @@ func (t *table) image(data, included []byte, values []keys.Value) []byte {
 		var raw []byte
 		if !isNull {
 			size := c.size + int(mysql.FixedLengthInt(data[:c.prefix]))
-			raw, data = data[c.prefix:c.prefix+size], data[c.prefix+size:]
+			raw = data[c.prefix : c.prefix+size]
+			data = data[c.prefix+size:]
 		}
 		switch {
 		case c.place < 0:

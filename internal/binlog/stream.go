@@ -48,7 +48,8 @@ func stream(ctx context.Context, primary *mysql.Primary, from models.Position, h
 	}
 	e := primary.Endpoint
 	conn, err := client.ConnectWithDialer(ctx, "tcp", e.Address, e.User, string(e.Password), "", (&net.Dialer{Timeout: silence}).DialContext, func(c *client.Conn) error {
-		c.ReadTimeout, c.WriteTimeout = silence, silence
+		c.ReadTimeout = silence
+		c.WriteTimeout = silence
 		c.SetTLSConfig(e.TLS)
 		return nil
 	})
@@ -98,7 +99,8 @@ func (e *event) read(raw []byte, checksum int) (int, error) {
 		return replication.BinlogChecksumLength, nil
 	}
 	end := len(raw) - checksum
-	if e.header, e.body = raw[:replication.EventHeaderSize], raw[replication.EventHeaderSize:end]; checksum > 0 && crc32.ChecksumIEEE(raw[:end]) != binary.LittleEndian.Uint32(raw[end:]) {
+	e.header, e.body = raw[:replication.EventHeaderSize], raw[replication.EventHeaderSize:end]
+	if checksum > 0 && crc32.ChecksumIEEE(raw[:end]) != binary.LittleEndian.Uint32(raw[end:]) {
 		return 0, fmt.Errorf("%w: the event that ends at %d fails its checksum", ErrLost, e.LogPos)
 	}
 	return checksum, nil

@@ -62,15 +62,19 @@ func (t *table) describe(event *replication.TableMapEvent) {
 		t.unreadable = "a change to " + t.name + " was logged without the names of its columns; set binlog_row_metadata to FULL"
 		return
 	}
-	unsigned, enums, sets := event.UnsignedMap(), event.EnumStrValueMap(), event.SetStrValueMap()
+	unsigned := event.UnsignedMap()
+	enums := event.EnumStrValueMap()
+	sets := event.SetStrValueMap()
 	labelCollations, texts := event.EnumSetCollationMap(), 0
 	for i, name := range event.ColumnNameString() {
 		c := newColumn(event.ColumnType[i], event.ColumnMeta[i])
-		c.unsigned, c.labels = unsigned[i], append(enums[i], sets[i]...)
+		c.unsigned = unsigned[i]
+		c.labels = append(enums[i], sets[i]...)
 		c.place = slices.IndexFunc(t.projection.Columns, func(wanted string) bool { return strings.EqualFold(wanted, name) })
 		collation := labelCollations[i]
 		if event.IsCharacterColumn(i) || c.kind == gomysql.MYSQL_TYPE_VECTOR { // the library's own map skips a VECTOR
-			collation, texts = collationAt(event, texts), texts+1
+			collation = collationAt(event, texts)
+			texts++
 		}
 		if c.place >= 0 {
 			c.charset = charsetOf(collation)
@@ -83,7 +87,8 @@ func (t *table) describe(event *replication.TableMapEvent) {
 		}
 		t.columns = append(t.columns, c)
 	}
-	t.before, t.after = make([]keys.Value, len(t.projection.Columns)), make([]keys.Value, len(t.projection.Columns))
+	t.before = make([]keys.Value, len(t.projection.Columns))
+	t.after = make([]keys.Value, len(t.projection.Columns))
 }
 
 // collationAt returns the collation of the table's nth column that has one.

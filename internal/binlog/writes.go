@@ -13,7 +13,7 @@ import (
 // StatementLogged is the reason for the sweeps that follow a write which was logged as its SQL.
 const StatementLogged = "a write was logged as a statement; set binlog_format to ROW on every connection"
 
-// A writeTracer finds the tables that such writes can reach.
+// A writeTracer finds the tables that such writes can change.
 //
 // It can ask only about the schema of now, and the reader may be behind. A trigger that fired then
 // may have been dropped since, so the log up to the time of asking is searched for such DDL.
@@ -25,25 +25,25 @@ type writeTracer struct {
 	searched, unlinked models.Position
 }
 
-// write sweeps the models that a write which was logged as its SQL can reach.
+// write sweeps the models that a write which was logged as its SQL can change.
 func (s *session) write(ctx context.Context, access sqltext.Access) error {
 	w := &s.writes
 	if w.tracer == nil {
 		w.tracer = s.MySQL.NewTracer()
 	}
-	reach, asked, err := w.tracer.Trace(ctx, access)
+	affected, asked, err := w.tracer.Trace(ctx, access)
 	w.unsearched = w.unsearched || asked
-	if err == nil && w.unsearched && !reach.All {
+	if err == nil && w.unsearched && !affected.All {
 		err = s.searchAhead(ctx)
 	}
 	if err != nil {
 		return err
 	}
 	if w.unlinked.Compare(s.mark.place) > 0 && !mysql.ChangesNothingCached(access) {
-		reach.All = true
+		affected.All = true
 	}
-	reached := func(_ *catalog.Model, table models.TableName) bool { return reach.Includes(table) }
-	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.Sweeps(reached, StatementLogged, s.Policy)...)
+	isAffected := func(_ *catalog.Model, table models.TableName) bool { return affected.Includes(table) }
+	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.Sweeps(isAffected, StatementLogged, s.Policy)...)
 	return nil
 }
 
@@ -75,6 +75,7 @@ func (s *session) searchAhead(ctx context.Context) error {
 	case !errors.Is(err, ErrStop):
 		return err
 	}
-	w.searched, w.unsearched = end, false
+	w.searched = end
+	w.unsearched = false
 	return nil
 }

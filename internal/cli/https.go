@@ -29,7 +29,8 @@ func (s *session) httpClient() *http.Client {
 	}
 	// The address is the listener's, which a certificate seldom names.
 	pinned := &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool()}
-	if pinned.RootCAs.AddCert(cert); len(cert.DNSNames) > 0 {
+	pinned.RootCAs.AddCert(cert)
+	if len(cert.DNSNames) > 0 {
 		pinned.ServerName = strings.Replace(cert.DNSNames[0], "*", "unstale", 1)
 	}
 	return &http.Client{Transport: &http.Transport{TLSClientConfig: pinned, DisableKeepAlives: true}}

@@ -62,7 +62,8 @@ func (s *session) draftServers(mysqlFlag, redisFlag string) (*config.Config, str
 	if password := os.Getenv(propose.RedisPassword); redis.Password == "" && password != "" && password != redis.User {
 		redis.Password = config.Secret(password)
 	} else if redis.Password == "" { // redis://password@host
-		redis.User, redis.Password = "", config.Secret(redis.User)
+		redis.Password = config.Secret(redis.User)
+		redis.User = ""
 	}
 	head, passwords := propose.Servers(mysql, redis), map[string]config.Secret{propose.MySQLPassword: mysql.Password, propose.RedisPassword: redis.Password}
 	c, problems := config.Parse(s.configFile, []byte(head), func(name string) (string, bool) { return string(passwords[name]), true })

@@ -28,7 +28,8 @@ func listing[T any](s *session, use, short, path string, print func([]T), filter
 		})
 		for i := 0; i < len(filters); i += 2 {
 			values[i] = filters[i]
-			if cmd.Flags().StringVar(&values[i+1], filters[i], "", filters[i+1]); filters[i] == "all" {
+			cmd.Flags().StringVar(&values[i+1], filters[i], "", filters[i+1])
+			if filters[i] == "all" {
 				cmd.Flags().Lookup("all").NoOptDefVal = "true"
 			}
 		}

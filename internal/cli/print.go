@@ -52,11 +52,13 @@ func cell(value any) string {
 	case time.Time:
 		text = v.Local().Format("2006-01-02 15:04:05")
 	case *time.Time:
-		if text = ""; v != nil {
+		text = ""
+		if v != nil {
 			text = cell(*v)
 		}
 	case models.Duration:
-		if text = ""; v != 0 {
+		text = ""
+		if v != 0 {
 			text = v.Std().Round(time.Second).String()
 		}
 	}

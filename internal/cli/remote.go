@@ -31,7 +31,8 @@ func (s *session) locate() (address, token string) {
 	if strings.HasPrefix(listen, ":") {
 		listen = "127.0.0.1" + listen
 	}
-	if address = cmp.Or(s.url, kept(app.URLFile), listen); !strings.Contains(address, "://") {
+	address = cmp.Or(s.url, kept(app.URLFile), listen)
+	if !strings.Contains(address, "://") {
 		address = c.API.Scheme() + address
 	}
 	return strings.TrimSuffix(address, "/"), strings.TrimSpace(cmp.Or(os.Getenv("UNSTALE_TOKEN"), string(c.API.Token), kept(app.TokenFile)))
@@ -98,7 +99,8 @@ func call[Out any](ctx context.Context, s *session, r request) (out Out, err err
 	if res.StatusCode == http.StatusUnauthorized {
 		message = "the API refuses the token; set $UNSTALE_TOKEN, or name the service's config with --config"
 	}
-	if err = errors.New(message); res.StatusCode < http.StatusInternalServerError {
+	err = errors.New(message)
+	if res.StatusCode < http.StatusInternalServerError {
 		err = refusal{err}
 	}
 	return out, err

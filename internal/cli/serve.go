@@ -22,7 +22,8 @@ func (s *session) serve() *cobra.Command {
 		var roles []app.Role
 		for _, role := range app.AllRoles {
 			if i := slices.Index(names, string(role)); i >= 0 {
-				roles, names = append(roles, role), slices.Delete(names, i, i+1)
+				roles = append(roles, role)
+				names = slices.Delete(names, i, i+1)
 			}
 		}
 		if len(names) > 0 || len(roles) == 0 {
@@ -86,7 +87,8 @@ func (s *session) report(c *config.Config, problems models.Problems) error {
 	for _, p := range problems {
 		label := "warning"
 		if !p.Warning {
-			label, fatal = "error", fatal+1
+			label = "error"
+			fatal++
 		}
 		_, _ = fmt.Fprintf(s.err, "%s: %s\n", label, c.Describe(p))
 	}

@@ -14,21 +14,22 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"github.com/unstale/unstale/api"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 )
 
 // starting returns a command that starts a job. build makes its request once options are parsed.
 func (s *session) starting(use, short string, args cobra.PositionalArgs, options *api.JobOptions, build func(args []string) request) *cobra.Command {
-	var wait bool
+	var waits bool
 	var key string
 	cmd := s.onModel(use, short, args, func(ctx context.Context, args []string) error {
 		r := build(args)
 		if key != "" {
 			r.header = http.Header{"Idempotency-Key": {key}}
 		}
-		return s.follow(ctx, r, wait)
+		return s.follow(ctx, r, waits)
 	})
-	cmd.Flags().BoolVarP(&wait, "wait", "w", false, "show progress, and exit when the job ends")
+	cmd.Flags().BoolVarP(&waits, "wait", "w", false, "show progress, and exit when the job ends")
 	if options != nil {
 		cmd.Flags().IntVar(&options.RateLimit, "rate", 0, "keys a second (default jobs.rate_limit)")
 		cmd.Flags().StringVar(&options.Reason, "reason", "", "recorded with the job")
@@ -87,7 +88,8 @@ func (s *session) reconcile() *cobra.Command {
 func (s *session) recompute() *cobra.Command {
 	var r api.RecomputeRequest
 	return s.starting("recompute MODEL [KEY...]", "Compute some or all of a model's keys again", cobra.MinimumNArgs(1), &r.JobOptions, func(args []string) request {
-		r.Model, r.Keys = args[0], args[1:]
+		r.Model = args[0]
+		r.Keys = args[1:]
 		return post("/v1/recomputes", r)
 	})
 }
@@ -103,10 +105,10 @@ func (s *session) repair() *cobra.Command {
 }
 
 // follow makes a call that answers with a job, and prints it: at once, or when it has ended.
-func (s *session) follow(ctx context.Context, r request, wait bool) error {
+func (s *session) follow(ctx context.Context, r request, waits bool) error {
 	job, err := call[api.Job](ctx, s, r)
-	wait = wait || job.Task.OnlyEstimates()
-	if err == nil && wait {
+	waits = waits || job.Task.OnlyEstimates()
+	if err == nil && waits {
 		if job.Task.Memory != nil && !job.Task.DryRun {
 			_, _ = fmt.Fprintln(s.err, "It adds", describeMemory(job.Task))
 		}
@@ -117,7 +119,7 @@ func (s *session) follow(ctx context.Context, r request, wait bool) error {
 	}
 	present(s, job, s.printJob)
 	switch p := job.Progress; {
-	case job.Status == models.Failed, wait && job.Status == models.Canceled:
+	case job.Status == models.Failed, waits && job.Status == models.Canceled:
 		return fmt.Errorf("the job ended as %s", job.Status)
 	case job.Status == models.Completed && p.DeadLetters > 0:
 		return finding(fmt.Sprintf("%d keys could only be deleted; see unstale dead-letters", p.DeadLetters))
@@ -130,26 +132,29 @@ func (s *session) follow(ctx context.Context, r request, wait bool) error {
 
 // await polls a job, with a bar on a terminal. It waits out a restart of the service.
 func (s *session) await(ctx context.Context, job api.Job) (api.Job, error) {
+	if job.Status != models.Running {
+		return job, nil
+	}
 	var label atomic.Pointer[string]
 	label.Store(new(""))
 	bars := mpb.New(mpb.WithOutput(s.err), mpb.WithWidth(40))
 	bar := bars.AddBar(1001, mpb.PrependDecorators(decor.Name(string(job.Kind)+" ")), mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return *label.Load() })))
 	defer bars.Wait()
 	defer bar.Abort(true)
-	for pause, answered := 20*time.Millisecond, time.Now(); job.Status == models.Running; pause = min(2*pause, 500*time.Millisecond) {
-		select {
-		case <-ctx.Done():
-			return job, errors.New("stopped waiting; the job goes on, as " + job.ID)
-		case <-time.After(pause):
-		}
+	answered := time.Now()
+	for range wait.Backoff(ctx, 20*time.Millisecond, 500*time.Millisecond) {
 		latest, err := call[api.Job](ctx, s, get("/v1/jobs/"+url.PathEscape(job.ID)))
 		if err == nil {
-			job, answered = latest, time.Now()
+			job = latest
+			answered = time.Now()
 		} else if errors.As(err, new(refusal)) || time.Since(answered) > time.Minute {
 			return job, err
+		}
+		if job.Status != models.Running {
+			return job, nil
 		}
 		bar.SetCurrent(int64(10 * job.Progress.Percent))
 		label.Store(new(fmt.Sprintf("%.0f%%  %d keys  %s", job.Progress.Percent, job.Progress.Keys, when(job.Paused, "paused")+when(job.Error != "", "retrying"))))
 	}
-	return job, nil
+	return job, errors.New("stopped waiting; the job goes on, as " + job.ID)
 }

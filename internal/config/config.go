@@ -36,7 +36,7 @@ type Config struct {
 	lines map[string]int
 }
 
-// MySQL is the source.
+// MySQL is the primary, and its replicas.
 type MySQL struct {
 	URL          URL             `yaml:"url"`
 	Replicas     []URL           `yaml:"replicas"`
@@ -169,7 +169,8 @@ func Parse(file string, text []byte, env func(string) (string, bool)) (*Config, 
 	// A field that could not be read also fails the checks that follow; its first problem says it best.
 	seen := map[string]bool{}
 	return c, slices.DeleteFunc(d.problems, func(p models.Problem) (repeated bool) {
-		repeated, seen[p.Path] = seen[p.Path], true
+		repeated = seen[p.Path]
+		seen[p.Path] = true
 		return repeated
 	})
 }

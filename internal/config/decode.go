@@ -36,7 +36,8 @@ type entry struct {
 }
 
 func (d *decoder) resolve(n *yaml.Node) *yaml.Node {
-	if d.nodes++; d.nodes == maxNodes {
+	d.nodes++
+	if d.nodes == maxNodes {
 		d.problems.Add("", "the file has more than %d values once its aliases are expanded", maxNodes)
 	}
 	switch {
@@ -52,7 +53,8 @@ func (d *decoder) resolve(n *yaml.Node) *yaml.Node {
 func isNull(n *yaml.Node) bool { return n.ShortTag() == "!!null" }
 
 func (d *decoder) decode(n *yaml.Node, into reflect.Value, path string) {
-	if n = d.resolve(n); isNull(n) {
+	n = d.resolve(n)
+	if isNull(n) {
 		return
 	}
 	_, isText := into.Addr().Interface().(encoding.TextUnmarshaler)
@@ -116,7 +118,9 @@ func (d *decoder) entries(n *yaml.Node, path string) []entry {
 			case e.name == "<<":
 				queue = append(queue, e.value)
 			case !seen[strings.ToLower(e.name)]:
-				seen[strings.ToLower(e.name)], d.lines[e.path], entries = true, pair[0].Line, append(entries, e)
+				seen[strings.ToLower(e.name)] = true
+				d.lines[e.path] = pair[0].Line
+				entries = append(entries, e)
 			case from == n && len(queue) > 0 && queue[0] == n:
 				d.problems.Add(e.path, "is given again on line %d; keep one", pair[0].Line)
 			}
@@ -131,7 +135,8 @@ func (d *decoder) decodeFields(n *yaml.Node, into reflect.Value, path string) (g
 	fields := map[string]reflect.StructField{}
 	for field := range into.Type().Fields() {
 		if name := field.Tag.Get("yaml"); name != "" && name != "-" {
-			names, fields[name] = append(names, name), field
+			names = append(names, name)
+			fields[name] = field
 		}
 	}
 	for _, e := range d.entries(n, path) {
@@ -151,7 +156,8 @@ func (d *decoder) decodeFields(n *yaml.Node, into reflect.Value, path string) (g
 		}
 		given = append(given, name)
 		if choices := strings.Fields(field.Tag.Get("oneof")); len(choices) > 0 {
-			if value.SetString(normalize(value.String())); !slices.Contains(choices, value.String()) {
+			value.SetString(normalize(value.String()))
+			if !slices.Contains(choices, value.String()) {
 				d.problems.Add(fieldPath, "%s The choices are %s", models.Unknown(name, value.String(), choices), strings.Join(choices, ", "))
 			}
 		}
@@ -186,7 +192,8 @@ func (d *decoder) decodeScalar(text string, into reflect.Value) error {
 	case encoding.TextUnmarshaler:
 		return target.UnmarshalText([]byte(text))
 	case *Path:
-		if *target = Path(text); !filepath.IsAbs(text) {
+		*target = Path(text)
+		if !filepath.IsAbs(text) {
 			*target = Path(filepath.Join(d.dir, text))
 		}
 	case *bool:

@@ -32,7 +32,9 @@ func (u *URL) UnmarshalText(text []byte) error {
 	}
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
 		user, password, _ := strings.Cut(rest[:at], ":")
-		u.User, u.Password, rest = unescape(user), Secret(unescape(password)), rest[at+1:]
+		u.User = unescape(user)
+		u.Password = Secret(unescape(password))
+		rest = rest[at+1:]
 	}
 	rest, query, _ := strings.Cut(rest, "?")
 	hosts, path, _ := strings.Cut(rest, "/")
@@ -40,7 +42,8 @@ func (u *URL) UnmarshalText(text []byte) error {
 	for host := range strings.SplitSeq(hosts, ",") {
 		name, port, err := net.SplitHostPort(strings.TrimSpace(host))
 		if err != nil {
-			name, port = strings.Trim(host, " []"), defaultPorts[u.Scheme]
+			name = strings.Trim(host, " []")
+			port = defaultPorts[u.Scheme]
 		}
 		if _, err := strconv.ParseUint(port, 10, 16); err != nil || name == "" || strings.ContainsAny(name, "() ") {
 			return errors.New("the host must be written as name or name:port, after the last @")
@@ -76,7 +79,8 @@ func expand(text string, isURL bool, env func(string) (string, bool)) (string, e
 	done := 0
 	for _, m := range variable.FindAllStringSubmatchIndex(text, -1) {
 		out.WriteString(text[done:m[0]])
-		if done = m[1]; m[2] < 0 {
+		done = m[1]
+		if m[2] < 0 {
 			out.WriteString("${")
 			continue
 		}

@@ -70,7 +70,8 @@ func (t *TLS) Load() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("read tls.ca: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("tls.ca: %s holds no PEM certificate", t.CA)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 func readCanal(o object) ([]Change, error) {
 	c := Change{Schema: o.text("database"), Table: o.text("table"), GTID: o.text("gtid"), Streamed: true}
 	if o["isDdl"].Kind() == 't' {
-		c.Op, c.SQL = Statement, o.text("sql")
+		c.Op = Statement
+		c.SQL = o.text("sql")
 		return []Change{c}, nil
 	}
 	rows, rowsErr := field[[]object](o, "data", "an array of rows")
@@ -23,7 +24,9 @@ func readCanal(o object) ([]Change, error) {
 	}
 	changes := make([]Change, min(len(rows), MaxChanges+1))
 	for i := range changes {
-		if c.Before, c.After = nil, rows[i].cells(canal); len(old) > 0 {
+		c.Before = nil
+		c.After = rows[i].cells(canal)
+		if len(old) > 0 {
 			c.Before = old[i].cells(canal)
 		}
 		if err := cmp.Or(c.setOp(o.text("type")), c.check()); err != nil {

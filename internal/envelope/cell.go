@@ -70,7 +70,8 @@ func (c Cell) Value(column keys.Column) keys.Value {
 		text, ok = c.fromDebezium(column)
 	case c.dialect == canal && column.Kind == keys.Binary: // a character for each byte
 		raw, err := charmap.ISO8859_1.NewEncoder().String(text)
-		text, ok = base64.StdEncoding.EncodeToString([]byte(raw)), err == nil
+		text = base64.StdEncoding.EncodeToString([]byte(raw))
+		ok = err == nil
 	case c.dialect == canal && strings.HasPrefix(column.Type, "set("), c.dialect == canal && len(column.Labels) > 0 && number.MatchString(text):
 		ok = false // it may be the labels' number
 	}
@@ -145,7 +146,8 @@ func exactly(text string, places int) (string, bool) {
 func instant(text string, column keys.Column) (string, bool) {
 	at, ok := keys.ParseInstant(text)
 	_, err := time.Parse(time.RFC3339Nano, strings.Replace(text, " ", "T", 1))
-	if at = at.UTC(); !ok || (err == nil) != (column.Kind == keys.Timestamp) {
+	at = at.UTC()
+	if !ok || (err == nil) != (column.Kind == keys.Timestamp) {
 		return "", false
 	}
 	if column.Kind == keys.Date {

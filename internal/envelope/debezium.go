@@ -56,7 +56,9 @@ func readDebezium(o object, schemas []connectSchema) (Change, error) {
 	case isDDL:
 		// A snapshot describes each table by dropping and creating it, which did not happen.
 		if snapshot := source.text("snapshot"); snapshot == "" || snapshot == "false" {
-			c.Op, c.SQL, c.Schema = Statement, o.text("ddl"), cmp.Or(o.text("databaseName"), c.Schema)
+			c.Op = Statement
+			c.SQL = o.text("ddl")
+			c.Schema = cmp.Or(o.text("databaseName"), c.Schema)
 		}
 		return c, nil
 	}

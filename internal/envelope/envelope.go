@@ -123,7 +123,8 @@ func Parse(body []byte) ([]Change, error) {
 		if err != nil {
 			return nil, models.Invalid(fmt.Sprintf("change %d: %v", len(changes)+1, err))
 		}
-		if changes = append(changes, more...); len(changes) > MaxChanges {
+		changes = append(changes, more...)
+		if len(changes) > MaxChanges {
 			return nil, models.Invalid(fmt.Sprintf("there are more than %d changes; send fewer at once", MaxChanges))
 		}
 	}
@@ -174,8 +175,10 @@ func (c *Change) setOp(name string) error {
 	if !known {
 		return fmt.Errorf("the operation %.20q is none of insert, update, delete and truncate", name)
 	}
-	if c.Op = op; op == Delete {
-		c.Before, c.After = merge(c.After, c.Before), nil
+	c.Op = op
+	if op == Delete {
+		c.Before = merge(c.After, c.Before)
+		c.After = nil
 	}
 	return nil
 }

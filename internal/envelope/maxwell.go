@@ -6,7 +6,8 @@ func readMaxwell(o object) (Change, error) {
 	c := Change{Schema: o.text("database"), Table: o.text("table"), GTID: o.text("gtid"), Transaction: o.text("xid"), Streamed: true}
 	switch kind := o.text("type"); {
 	case o.has("sql"):
-		c.Op, c.SQL = Statement, o.text("sql")
+		c.Op = Statement
+		c.SQL = o.text("sql")
 		return c, nil
 	case kind == "bootstrap-start" || kind == "bootstrap-complete" || kind == "heartbeat":
 		return c, nil

@@ -33,7 +33,8 @@ func readOwn(o object) (Change, error) {
 	if err = cmp.Or(rowErr, afterErr, err); err != nil {
 		return c, err
 	}
-	c.Before, c.After = before, merge(row, after)
+	c.Before = before
+	c.After = merge(row, after)
 	switch o["pk"].Kind() {
 	case '{':
 		var pk Image

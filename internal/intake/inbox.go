@@ -14,6 +14,7 @@ import (
 
 	"github.com/unstale/unstale/client/shared/deadline"
 	"github.com/unstale/unstale/internal/temporal"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 )
 
@@ -63,7 +64,8 @@ func (b Inboxes) Flush(ctx context.Context) (steps []string) {
 		if errors.Is(err, errUnstored) {
 			unstored = append(unstored, ids[i])
 		} else if err != nil {
-			unknown, fault = append(unknown, ids[i]), err
+			unknown = append(unknown, ids[i])
+			fault = err
 		}
 	}
 	if len(unknown) > 0 {
@@ -81,7 +83,7 @@ var errUnstored = errors.New("signals are not stored yet")
 func (b Inboxes) flush(ctx context.Context, id string) error {
 	received := math.MaxInt // how many signals the inbox had got when it first answered
 	cause := errors.New("no answer yet")
-	for {
+	for range wait.Backoff(ctx, 20*time.Millisecond, 20*time.Millisecond) {
 		inbox, err := b.backlog(ctx, id)
 		switch {
 		case temporal.IsNotFound(err):
@@ -95,12 +97,8 @@ func (b Inboxes) flush(ctx context.Context, id string) error {
 		case deadline.Err(ctx) == nil:
 			cause = err
 		}
-		select {
-		case <-ctx.Done():
-			return cause
-		case <-time.After(20 * time.Millisecond):
-		}
 	}
+	return cause
 }
 
 // backlog asks only an inbox that is busy: a query needs a worker, and Temporal Cloud bills it.

@@ -59,7 +59,8 @@ func (in *Intake) Accept(ctx context.Context, body []byte) (models.Receipt, erro
 			receipt.Duplicates = append(receipt.Duplicates, signal.ID)
 			continue
 		}
-		if receipt.Accepted++; signal.Waiting != nil {
+		receipt.Accepted++
+		if signal.Waiting != nil {
 			receipt.Waiting++
 		}
 		for _, dirtyKey := range signal.Dirtied {
@@ -77,7 +78,8 @@ func (in *Intake) AcceptEach(ctx context.Context, kind string, bodies [][]byte, 
 	signals, refusals := make([][]*store.Signal, len(bodies)), make([]error, len(bodies))
 	err = each(ctx, len(bodies), func(ctx context.Context, i int) (err error) {
 		if signals[i], _, err = in.read(ctx, bodies[i]); errors.As(err, new(models.Invalid)) {
-			refusals[i], err = err, nil
+			refusals[i] = err
+			err = nil
 		}
 		return err
 	})
@@ -93,7 +95,8 @@ func (in *Intake) AcceptEach(ctx context.Context, kind string, bodies [][]byte, 
 			rejects = append(rejects, models.Reject{Kind: kind, Subject: subject(i), Cause: refusal.Error()})
 		}
 	}
-	if in.count("rejected", len(rejects)); len(rejects) > 0 {
+	in.count("rejected", len(rejects))
+	if len(rejects) > 0 {
 		in.Log.Error("signals were rejected; GET /v1/rejects lists them", "count", len(rejects), "first", rejects[0].Subject, "cause", rejects[0].Cause)
 	}
 	return refusals, in.Store.AddRejects(ctx, rejects)
@@ -119,7 +122,8 @@ func (in *Intake) read(ctx context.Context, body []byte) (signals []*store.Signa
 	signals = slices.DeleteFunc(all, func(s *store.Signal) bool { return s == nil })
 	slices.Sort(notes)
 	notes = slices.DeleteFunc(slices.Compact(notes), func(n string) bool { return n == "" })
-	receipt.Ignored, receipt.Notes = len(changes)-len(signals), notes[:min(len(notes), maxNotes)]
+	receipt.Ignored = len(changes) - len(signals)
+	receipt.Notes = notes[:min(len(notes), maxNotes)]
 	in.count("ignored", receipt.Ignored)
 	return signals, receipt, in.admit(ctx, signals)
 }

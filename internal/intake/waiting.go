@@ -64,7 +64,8 @@ func (in *Intake) Release(ctx context.Context) (bool, error) {
 		var ids []uint64
 		dirty := models.Dirty{}
 		for i, w := range page {
-			if after = w.ID; keys[i] != nil {
+			after = w.ID
+			if keys[i] != nil {
 				ids = append(ids, w.ID)
 				dirty.Merge(keys[i])
 			}

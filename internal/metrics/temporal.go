@@ -31,7 +31,8 @@ type sdkHandler struct {
 func vector[V prometheus.Collector](h sdkHandler, name string, create func() V) (V, []string) {
 	found, known := h.vectors.byName.Load(name)
 	if !known {
-		if found, known = h.vectors.byName.LoadOrStore(name, create()); !known {
+		found, known = h.vectors.byName.LoadOrStore(name, create())
+		if !known {
 			_ = h.vectors.registry.Register(found.(V)) // a name that Prometheus refuses is left out
 		}
 	}

@@ -22,15 +22,17 @@ func (s *Primary) Compile(ctx context.Context, specs []catalog.Spec, problems *m
 	}
 	var configured catalog.Catalog
 	for _, spec := range specs {
-		c := compiler{source: s, all: all, model: &catalog.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
+		c := compiler{primary: s, all: all, model: &catalog.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
 		// Each stage builds on those before it.
 		for _, stage := range []func(context.Context){c.bindTable, c.bindWatches, c.bindSQL, c.bindPurges} {
 			if !c.problems.Fatal() {
 				stage(ctx)
 			}
 		}
-		if *problems = append(*problems, c.problems...); !c.problems.Fatal() {
-			configured, s.plans[spec.Name] = append(configured, c.model), c.plan
+		*problems = append(*problems, c.problems...)
+		if !c.problems.Fatal() {
+			configured = append(configured, c.model)
+			s.plans[spec.Name] = c.plan
 		}
 	}
 	configured.SeparateKeyspaces(problems)
@@ -39,7 +41,7 @@ func (s *Primary) Compile(ctx context.Context, specs []catalog.Spec, problems *m
 
 // A compiler turns one spec into a model.
 type compiler struct {
-	source   *Primary
+	primary  *Primary
 	all      []models.TableName
 	model    *catalog.Model
 	tables   []*catalog.Table // for each trigger, the first table that fits it
@@ -53,18 +55,18 @@ func (c *compiler) refuse(field, format string, args ...any) {
 
 // addTrigger finds a table, or returns nil. prefix is that of the fields which describe it.
 func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed []string) (*catalog.Trigger, *catalog.Table) {
-	pattern := models.ParseTableName(name, c.source.Endpoint.Database)
-	found, err := c.source.Tables(ctx, pattern)
+	pattern := models.ParseTableName(name, c.primary.Endpoint.Database)
+	found, err := c.primary.Tables(ctx, pattern)
 	if err == nil && len(found) == 0 {
 		var names []string
 		for _, t := range c.all {
-			names = append(names, strings.TrimPrefix(t.String(), c.source.Endpoint.Database+"."))
+			names = append(names, strings.TrimPrefix(t.String(), c.primary.Endpoint.Database+"."))
 		}
 		err = fmt.Errorf("%s (a table is also unknown without GRANT SELECT ON %s)", models.Unknown("table", name, names), pattern)
 	}
 	var table *catalog.Table
 	if err == nil {
-		table, err = c.source.Table(ctx, found[0])
+		table, err = c.primary.Table(ctx, found[0])
 	}
 	if err == nil && table.View != nil {
 		err = fmt.Errorf("%s is a view, and the binlog shows only tables; name its table here, and read the view in a rebuild's query", table)
@@ -80,7 +82,8 @@ func (c *compiler) addTrigger(ctx context.Context, prefix, name string, changed 
 	if tenant, err := table.Column(c.model.TenantColumn); err == nil {
 		trigger.Tenant = tenant.Name
 	}
-	c.model.Triggers, c.tables = append(c.model.Triggers, trigger), append(c.tables, table)
+	c.model.Triggers = append(c.model.Triggers, trigger)
+	c.tables = append(c.tables, table)
 	return trigger, table
 }
 
@@ -102,7 +105,8 @@ func (c *compiler) bindTable(ctx context.Context) {
 	if trigger == nil {
 		return
 	}
-	m.MainTable, m.Columns = trigger.Table, c.columns("columns", table, m.Columns...)
+	m.MainTable = trigger.Table
+	m.Columns = c.columns("columns", table, m.Columns...)
 	if len(slices.Compact(slices.Sorted(slices.Values(m.Columns)))) < len(m.Columns) {
 		c.refuse("columns", "names a column twice; keep one")
 	}
@@ -127,7 +131,8 @@ func (c *compiler) bindTable(ctx context.Context) {
 		}
 	}
 	m.BindExceptions(&c.problems)
-	trigger.Keys, trigger.Member = m.Keys, m.MemberTemplate
+	trigger.Keys = m.Keys
+	trigger.Member = m.MemberTemplate
 }
 
 func (c *compiler) template(field, source string, encoded bool, table *catalog.Table) *keys.Template {
@@ -190,7 +195,8 @@ func (c *compiler) bindWatches(ctx context.Context) {
 					c.refuse(prefix+"table", "%s %v; add a lookup that gives it, such as SELECT %s FROM …", table, err, strings.Join(keys.Names(key.Columns), ", "))
 				}
 			}
-			if trigger.Keys = c.model.Keys; c.hasOwnID(table) && !c.model.Fills() {
+			trigger.Keys = c.model.Keys
+			if c.hasOwnID(table) && !c.model.Fills() {
 				c.problems.Warn(c.model.Path(prefix+"table"), "%s", c.ownIDAdvice(table))
 			}
 		}
@@ -236,7 +242,7 @@ func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *
 		c.refuse(field, "%v", err)
 		return
 	}
-	if _, err := sqltext.ParseQuery(q.sql, c.source.Endpoint.Database, c.all); err != nil {
+	if _, err := sqltext.ParseQuery(q.sql, c.primary.Endpoint.Database, c.all); err != nil {
 		c.refuse(field, "%v", err)
 		return
 	}
@@ -247,5 +253,7 @@ func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *
 			}
 		}
 	}
-	trigger.Keys, trigger.Lookup, c.plan.lookups[len(c.model.Triggers)-1] = []*keys.Template{arguments}, text, q
+	trigger.Keys = []*keys.Template{arguments}
+	trigger.Lookup = text
+	c.plan.lookups[len(c.model.Triggers)-1] = q
 }

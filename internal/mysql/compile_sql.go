@@ -25,7 +25,8 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		c.plan.query = q
 	default:
 		sel := rowSelection(m, m.Keys[0], m.Columns)
-		if field = "where"; m.IsCollection() {
+		field = "where"
+		if m.IsCollection() {
 			sel = memberSelection(m, m.Keys[0])
 		}
 		if m.Where == "" && m.Score != "" {
@@ -46,7 +47,7 @@ func (c *compiler) bindSQL(ctx context.Context) {
 			}
 		}
 	}
-	parsed, err := sqltext.ParseQuery(q.sql, c.source.Endpoint.Database, c.all)
+	parsed, err := sqltext.ParseQuery(q.sql, c.primary.Endpoint.Database, c.all)
 	if err != nil {
 		c.refuse(field, "%v", err)
 		return
@@ -69,7 +70,7 @@ func (c *compiler) bindSQL(ctx context.Context) {
 func ignoreRows(*result) error { return nil }
 
 func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
-	columns, err := c.source.inspect(ctx, q.sql, nil, ignoreRows)
+	columns, err := c.primary.inspect(ctx, q.sql, nil, ignoreRows)
 	if err != nil {
 		c.refuseSQL(field, err)
 	} else if _, err := scoreOf(columns[0].Kind, samples(columns[:1])[0]); c.model.Score != "" && err != nil {
@@ -80,12 +81,12 @@ func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
 // probe has MySQL check a query without reading any rows, and returns its columns.
 func (c *compiler) probe(ctx context.Context, field string, q *query, t *keys.Template) ([]keys.Column, bool) {
 	args := q.arguments(t, samples(t.Columns))
-	columns, err := c.source.inspect(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", args, ignoreRows)
+	columns, err := c.primary.inspect(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", args, ignoreRows)
 	if err != nil {
 		c.refuseSQL(field, err)
 		return nil, false
 	}
-	united, err := c.source.inspect(ctx, q.union(2)+" LIMIT 0", slices.Concat(args, args), ignoreRows)
+	united, err := c.primary.inspect(ctx, q.union(2)+" LIMIT 0", slices.Concat(args, args), ignoreRows)
 	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b keys.Column) bool {
 		return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
 	})
@@ -129,21 +130,21 @@ func (c *compiler) checkReads(ctx context.Context, field string, q *sqltext.Quer
 	m := c.model
 	read := map[models.TableName]bool{}
 	for _, name := range q.Tables {
-		if found, _ := c.source.Tables(ctx, name); len(found) > 0 {
+		if found, _ := c.primary.Tables(ctx, name); len(found) > 0 {
 			read[found[0]] = true
 		} else if name.Name != "" {
 			c.refuse(field, "reads %s, whose changes cannot be watched; remove it", name)
 		}
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(read), func(a, b models.TableName) int { return strings.Compare(a.String(), b.String()) }) {
-		table, err := c.source.Table(ctx, name)
+		table, err := c.primary.Table(ctx, name)
 		switch {
 		case err != nil:
 			c.refuse(field, "%v", err)
 		case table.View == nil:
 			c.checkWatched(field, q, table)
 		case *table.View == "":
-			c.refuse(field, "reads the view %s, whose definition is hidden; run %s", name, c.source.Grant(ctx, "SHOW VIEW", quoteTable(name)))
+			c.refuse(field, "reads the view %s, whose definition is hidden; run %s", name, c.primary.Grant(ctx, "SHOW VIEW", quoteTable(name)))
 		case !slices.Contains(m.Views, name):
 			m.Views = append(m.Views, name)
 			if view, err := sqltext.ParseQuery(*table.View, name.Schema, c.all); err != nil {
@@ -153,7 +154,7 @@ func (c *compiler) checkReads(ctx context.Context, field string, q *sqltext.Quer
 			}
 		}
 	}
-	stored, err := c.source.texts(ctx, `SELECT LOWER(routine_name) FROM information_schema.routines
+	stored, err := c.primary.texts(ctx, `SELECT LOWER(routine_name) FROM information_schema.routines
 		WHERE routine_type = 'FUNCTION' AND sql_data_access <> 'NO SQL' AND routine_schema <> 'sys'`)
 	if err != nil {
 		c.refuse(field, "%v", err)
@@ -179,18 +180,21 @@ func (c *compiler) checkWatched(field string, q *sqltext.Query, table *catalog.T
 		if apart && trigger.Lookup == "" {
 			c.refuse(fmt.Sprintf("watch.%d.table", i-1), "%s", c.ownIDAdvice(table))
 		}
-		watched, everyColumn, covered = true, everyColumn || len(trigger.Changed) == 0, append(covered, trigger.Changed...)
+		watched = true
+		everyColumn = everyColumn || len(trigger.Changed) == 0
+		covered = append(covered, trigger.Changed...)
 		for _, t := range append(slices.Clone(trigger.Keys), trigger.Member) {
 			if t != nil {
 				covered = append(covered, keys.Names(t.Columns)...)
 			}
 		}
-		if changedField = "changed"; i > 0 {
+		changedField = "changed"
+		if i > 0 {
 			changedField = fmt.Sprintf("watch.%d.changed", i-1)
 		}
 	}
 	if !watched {
-		entry := "{table: " + strings.TrimPrefix(table.String(), c.source.Endpoint.Database+".")
+		entry := "{table: " + strings.TrimPrefix(table.String(), c.primary.Endpoint.Database+".")
 		if apart || sameColumns(c.model.Keys[0], table.Columns) != nil {
 			entry += fmt.Sprintf(`, lookup: "SELECT %s FROM … WHERE … = :%s"`, strings.Join(keys.Names(c.model.Keys[0].Columns), ", "), table.Columns[0].Name)
 		}

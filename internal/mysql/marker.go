@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/unstale/unstale/internal/wait"
 )
 
-// MarkerTable is unstale's one table in the source. MySQL needs it without GTIDs: commits show in
+// MarkerTable is unstale's one table on the primary. MySQL needs it without GTIDs: commits show in
 // the order of the log, so once a logged change to it returns, all that was logged before shows too.
 //
 // It is in the user's database, and so in their dumps. A restore drops it, creates it and inserts
@@ -41,10 +43,8 @@ func (s *Primary) MarkerMissing(ctx context.Context) (bool, error) {
 // for a while.
 func (s *Primary) CreateMarker(ctx context.Context) error {
 	for _, pause := range []time.Duration{0, restoreStep} {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := wait.Sleep(ctx, pause); err != nil {
+			return err
 		}
 		if missing, err := s.MarkerMissing(ctx); !missing {
 			return err

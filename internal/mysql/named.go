@@ -20,8 +20,8 @@ func namers(m *catalog.Model, t *keys.Template) (all []*catalog.Model) {
 	return all
 }
 
-// readingStride is how many readings go to one query.
-const readingStride = 2000
+// readingsPerQuery is how many readings go to one query.
+const readingsPerQuery = 2000
 
 // Named looks for rows with the values of these readings, and returns what those rows dirty. The
 // template must be searchable. Values that MySQL cannot compare with a column, like a table that is
@@ -29,7 +29,7 @@ const readingStride = 2000
 func (s *Primary) Named(ctx context.Context, m *catalog.Model, t *keys.Template, readings []keys.Reading) (map[string]bool, error) {
 	named := map[string]bool{}
 	for _, namer := range namers(m, t) {
-		for chunk := range slices.Chunk(readings, readingStride) {
+		for chunk := range slices.Chunk(readings, readingsPerQuery) {
 			err := Bisect(s, chunk, func(part []keys.Reading) error {
 				keys := Keys{Template: t}
 				for _, reading := range part {
@@ -72,14 +72,14 @@ func (s *Primary) Findable(ctx context.Context, m *catalog.Model, t *keys.Templa
 	return err == nil && !slices.ContainsFunc(tables, unindexed), err
 }
 
-// walkStride is how many rows EachNamed reads at once.
-const walkStride = 20_000
+// rowsPerStep is how many rows EachNamed reads at once.
+const rowsPerStep = 20_000
 
 // EachNamed visits what every row dirties under a template. A table that is gone has no rows.
 func (s *Primary) EachNamed(ctx context.Context, m *catalog.Model, t *keys.Template, visit func(name string)) error {
 	for _, namer := range namers(m, t) {
 		for walk := (Walk{byRow: true}); !walk.Done; {
-			names, err := s.Next(ctx, namer, &walk, walkStride)
+			names, err := s.Next(ctx, namer, &walk, rowsPerStep)
 			if Permanent(err) {
 				break
 			} else if err != nil {

@@ -69,7 +69,8 @@ func (s *Primary) ReadOutbox(ctx context.Context, end uint64, maxBytes int) (ids
 	err = s.each(ctx, query, nil, func(r *result) error {
 		id, err := strconv.ParseUint(string(r.values[0].Text), 10, 64)
 		if maxBytes >= 0 {
-			ids, payloads = append(ids, id), append(payloads, append([]byte{}, r.values[1].Text...))
+			ids = append(ids, id)
+			payloads = append(payloads, append([]byte{}, r.values[1].Text...))
 			maxBytes -= len(r.values[1].Text)
 		}
 		return err

@@ -77,9 +77,11 @@ func (s *Primary) runEach(ctx context.Context, q *query, parsed Keys, row func(k
 // array of them. Rows of one column are their bare values.
 func (s *Primary) LoadQuery(ctx context.Context, m *catalog.Model, keys Keys, emit Emit) error {
 	many := m.Rows == "many"
-	data, versions, held := make([][]byte, len(keys.Names)), make([][]byte, len(keys.Names)), 0
+	data := make([][]byte, len(keys.Names))
+	versions := make([][]byte, len(keys.Names))
+	size := 0
 	err := s.runEach(ctx, s.plans[m.Name].query, keys, func(i int, r *result) error {
-		held -= len(data[i])
+		size -= len(data[i])
 		switch {
 		case !many && data[i] != nil:
 			return faultf("the query gave more than one row; narrow it, or set rows: many")
@@ -91,10 +93,11 @@ func (s *Primary) LoadQuery(ctx context.Context, m *catalog.Model, keys Keys, em
 		if c := columnIndex(r.columns, m.VersionColumn); m.VersionColumn != "" && c >= 0 {
 			versions[i] = r.appendValue(nil, c)
 		}
-		if held += len(data[i]); len(data) > 1 {
-			return s.checkSize(held / 4) // too much to hold at once: the caller narrows it down
+		size += len(data[i])
+		if len(data) > 1 {
+			return s.checkSize(size / 4) // too much to keep in memory at once: the caller narrows it down
 		}
-		return s.checkSize(held)
+		return s.checkSize(size)
 	})
 	for i := 0; i < len(data) && err == nil; i++ {
 		value := data[i][min(1, len(data[i])):]
@@ -131,23 +134,25 @@ func (s *Primary) Resolve(ctx context.Context, catalog catalog.Catalog, d models
 	return nil
 }
 
-// lookupStride is how many lookups share one timeout.
-const lookupStride = 200
+// lookupsPerTimeout is how many lookups share one timeout.
+const lookupsPerTimeout = 200
 
 func (s *Primary) lookUp(ctx context.Context, m *catalog.Model, scope models.Scope, arguments []string) (models.Dirty, error) {
 	if m == nil || s.plans[m.Name].lookups[scope.Trigger] == nil {
 		return nil, Fault("the watch has left the config")
 	}
 	found := models.Dirty{}
-	for chunk := range slices.Chunk(arguments, lookupStride) {
+	for chunk := range slices.Chunk(arguments, lookupsPerTimeout) {
 		groups, strays := Parse(&catalog.Model{Keys: m.Triggers[scope.Trigger].Keys}, chunk)
 		if len(strays) > 0 {
 			return nil, Fault("the type of a column that it takes has changed")
 		}
-		rows, dirtied, held := make([]int, len(chunk)), make([][]models.DirtyKey, len(chunk)), found.Len()
+		rows := make([]int, len(chunk))
+		dirtied := make([][]models.DirtyKey, len(chunk))
+		total := found.Len()
 		err := s.runEach(ctx, s.plans[m.Name].lookups[scope.Trigger], groups[0], func(i int, r *result) error {
 			rows[i]++
-			if rows[i] > s.limits.LookupKeys || held > 20*s.limits.LookupKeys {
+			if rows[i] > s.limits.LookupKeys || total > 20*s.limits.LookupKeys {
 				return faultf("it gave more keys than limits.lookup_keys, %d", s.limits.LookupKeys)
 			}
 			for _, t := range m.Keys {
@@ -161,7 +166,7 @@ func (s *Primary) lookUp(ctx context.Context, m *catalog.Model, scope models.Sco
 				}
 				if key, ok := t.Append(nil, row); ok && (t.IsPattern() || !m.Excepts(string(key))) {
 					dirtied[i] = append(dirtied[i], models.DirtyKey{Scope: models.Scope{Model: m.Name, Kind: catalog.KindOf(t), Size: scope.Size, Override: scope.Override}, Key: string(key)})
-					held++
+					total++
 				}
 			}
 			return nil

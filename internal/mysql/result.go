@@ -70,7 +70,8 @@ func (c *cell) Scan(src any) error {
 	default:
 		return faultf("the driver gave a %T", src)
 	}
-	c.buffer, *c.value = text, keys.Value{Presence: keys.Present, Text: text}
+	c.buffer = text
+	*c.value = keys.Value{Presence: keys.Present, Text: text}
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/unstale/unstale/client/shared/keys"
@@ -31,9 +30,11 @@ func Parse(m *catalog.Model, names []string) (groups []Keys, strays []string) {
 		}
 		i := slices.IndexFunc(groups, func(g Keys) bool { return g.Template == t })
 		if i < 0 {
-			i, groups = len(groups), append(groups, Keys{t, make([]string, 0, len(names)), make([][]keys.Value, 0, len(names))})
+			i = len(groups)
+			groups = append(groups, Keys{t, make([]string, 0, len(names)), make([][]keys.Value, 0, len(names))})
 		}
-		groups[i].Names, groups[i].Values = append(groups[i].Names, key), append(groups[i].Values, values)
+		groups[i].Names = append(groups[i].Names, key)
+		groups[i].Values = append(groups[i].Values, values)
 	}
 	return groups, strays
 }
@@ -43,7 +44,8 @@ func (k Keys) Where(keep func(int) bool) Keys {
 	kept := Keys{k.Template, make([]string, 0, len(k.Names)), make([][]keys.Value, 0, len(k.Names))}
 	for i := range k.Names {
 		if keep(i) {
-			kept.Names, kept.Values = append(kept.Names, k.Names[i]), append(kept.Values, k.Values[i])
+			kept.Names = append(kept.Names, k.Names[i])
+			kept.Values = append(kept.Values, k.Values[i])
 		}
 	}
 	return kept
@@ -75,15 +77,18 @@ func condition(rows [][]keys.Value, templates ...*keys.Template) (string, []any)
 		for i, c := range t.Columns {
 			term := sqltext.Quote(c.Name) + " = ?"
 			if t.Filtered(i, "date") {
-				term, byDay[len(columns)] = fmt.Sprintf("%s >= ? AND %[1]s < ? + INTERVAL 1 DAY", sqltext.Quote(c.Name)), true
+				term = fmt.Sprintf("%s >= ? AND %[1]s < ? + INTERVAL 1 DAY", sqltext.Quote(c.Name))
+				byDay[len(columns)] = true
 			}
-			columns, terms = append(columns, c), append(terms, term)
+			columns = append(columns, c)
+			terms = append(terms, term)
 		}
 	}
 	args := make([]any, 0, len(rows)*len(columns))
 	for _, row := range rows {
 		for i, c := range columns {
-			if args = append(args, argument(c.Kind, row[i])); byDay[i] {
+			args = append(args, argument(c.Kind, row[i]))
+			if byDay[i] {
 				args = append(args, args[len(args)-1])
 			}
 		}
@@ -189,7 +194,9 @@ func versionColumn(m *catalog.Model) []string {
 func (s *Primary) LoadRows(ctx context.Context, m *catalog.Model, columns []string, keys Keys, emit Emit) error {
 	sel := rowSelection(m, keys.Template, columns)
 	sel.where, sel.args = condition(keys.Values, keys.Template)
-	find, seen, extra := keys.finder(), make([]bool, len(keys.Names)), len(sel.columns)-len(columns)
+	find := keys.finder()
+	seen := make([]bool, len(keys.Names))
+	extra := len(sel.columns) - len(columns)
 	var version, data []byte
 	return s.selectRows(ctx, m, sel, func(r *result) error {
 		i, found := find(r.last(len(keys.Template.Columns)))
@@ -200,7 +207,9 @@ func (s *Primary) LoadRows(ctx context.Context, m *catalog.Model, columns []stri
 			return faultf("more than one row has the key %q", keys.Names[i])
 		}
 		width := len(r.values) - extra
-		if seen[i], data = true, r.appendObject(data[:0], width); m.VersionColumn != "" {
+		seen[i] = true
+		data = r.appendObject(data[:0], width)
+		if m.VersionColumn != "" {
 			version = r.appendValue(version[:0], width)
 		}
 		if err := s.checkSize(len(data)); err != nil {
@@ -237,7 +246,8 @@ func (s *Primary) Spellings(ctx context.Context, m *catalog.Model, keys Keys) (m
 			sel.columns = append(sel.columns, "CAST("+sqltext.Quote(c.Name)+" AS BINARY)")
 		}
 	}
-	if sel.columns = append(sel.columns, keyExpressions(t)...); len(sel.columns) == 0 {
+	sel.columns = append(sel.columns, keyExpressions(t)...)
+	if len(sel.columns) == 0 {
 		sel.columns = []string{"1"}
 	}
 	sel.columns[0] = "DISTINCT " + sel.columns[0]
@@ -259,70 +269,4 @@ func keyExpressions(t *keys.Template) []string {
 		}
 	}
 	return expressions
-}
-
-func memberSelection(m *catalog.Model, t *keys.Template) selection {
-	score := "0"
-	if m.Score != "" {
-		score = "(" + m.Score + "\n)"
-	}
-	return selection{columns: slices.Concat([]string{score}, quoteAll(keys.Names(m.MemberTemplate.Columns)), quoteAll(keys.Names(t.Columns)))}
-}
-
-// LoadMembers loads each key's members with their scores. With only, it looks for just those
-// members of each key. A member that several rows give has the highest of their scores, and a row
-// whose score is NULL gives none.
-func (s *Primary) LoadMembers(ctx context.Context, m *catalog.Model, parsed Keys, only [][][]keys.Value) ([]map[string]float64, error) {
-	sel, t := memberSelection(m, parsed.Template), parsed.Template
-	rows, templates := parsed.Values, []*keys.Template{t}
-	if only != nil {
-		rows, templates = nil, append(templates, m.MemberTemplate)
-		for i, members := range only {
-			for _, member := range members {
-				rows = append(rows, slices.Concat(parsed.Values[i], member))
-			}
-		}
-	}
-	find, loaded, total := parsed.finder(), make([]map[string]float64, len(parsed.Names)), 0
-	take := func(r *result) error {
-		i, found := find(r.last(len(t.Columns)))
-		member, named := m.MemberTemplate.Append(nil, r.values[1:])
-		if !found || !named || r.values[0].Presence == keys.Null {
-			return nil
-		}
-		score, err := scoreOf(r.columns[0].Kind, r.values[0])
-		if err != nil {
-			return err
-		}
-		if loaded[i] == nil {
-			loaded[i] = map[string]float64{}
-		}
-		if last, repeated := loaded[i][string(member)]; repeated {
-			score = max(score, last)
-		} else if total++; total > s.limits.Members { // among several keys, the caller narrows it down
-			return faultf("the collection has more members than limits.members, %d", s.limits.Members)
-		}
-		loaded[i][string(member)] = score
-		return nil
-	}
-	for chunk := range slices.Chunk(rows, 2000) { // a statement takes 65,535 parameters
-		sel.where, sel.args = condition(chunk, templates...)
-		if err := s.selectRows(ctx, m, sel, take); err != nil {
-			return nil, err
-		}
-	}
-	return loaded, nil
-}
-
-// scoreOf reads a number, or a time as seconds since 1970 in UTC.
-func scoreOf(kind keys.Kind, v keys.Value) (float64, error) {
-	if kind == keys.Date || kind == keys.DateTime || kind == keys.Timestamp {
-		t, _ := keys.ParseInstant(string(v.Text)) // a zero date sorts first
-		return float64(t.UnixMicro()) / 1e6, nil
-	}
-	score, err := strconv.ParseFloat(string(v.Text), 64)
-	if err != nil {
-		return 0, faultf("the score is %s, not a number or a time", kind)
-	}
-	return score, nil
 }

@@ -37,7 +37,8 @@ func NewEndpoint(u config.URL, section *config.TLS) (Endpoint, error) {
 	if section != nil {
 		settings = *section
 	}
-	if settings.SkipVerify = settings.SkipVerify || mode == "skip-verify"; settings.ServerName == "" {
+	settings.SkipVerify = settings.SkipVerify || mode == "skip-verify"
+	if settings.ServerName == "" {
 		settings.ServerName, _, _ = net.SplitHostPort(e.Address)
 	}
 	var err error
@@ -48,8 +49,14 @@ func NewEndpoint(u config.URL, section *config.TLS) (Endpoint, error) {
 // Driver returns the driver's config for the endpoint.
 func (e Endpoint) Driver() *sqldriver.Config {
 	c := sqldriver.NewConfig()
-	c.Net, c.Addr, c.User, c.Passwd, c.DBName, c.TLS = "tcp", e.Address, e.User, string(e.Password), e.Database, e.TLS
-	c.Timeout, c.Logger = dialTimeout, &sqldriver.NopLogger{}
+	c.Net = "tcp"
+	c.Addr = e.Address
+	c.User = e.User
+	c.Passwd = string(e.Password)
+	c.DBName = e.Database
+	c.TLS = e.TLS
+	c.Timeout = dialTimeout
+	c.Logger = &sqldriver.NopLogger{}
 	return c
 }
 
@@ -81,13 +88,16 @@ func identify(ctx context.Context, conn driver.Conn) (Server, error) {
 		return s, err
 	}
 	mode := "@@gtid_mode"
-	if s.Version = row[0]; s.MariaDB() {
+	s.Version = row[0]
+	if s.MariaDB() {
 		mode = "'OFF'"
 	}
 	if row, err = firstRow(ctx, conn, "SELECT "+s.IdentitySQL()+", "+mode+", CONCAT(@@hostname, ':', @@port)"); err != nil {
 		return s, err
 	}
-	s.Identity, s.GTIDs, s.Host = row[0], row[1] == "ON", row[2]
+	s.Identity = row[0]
+	s.GTIDs = row[1] == "ON"
+	s.Host = row[2]
 	return s, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 )
 
@@ -30,7 +31,9 @@ func (s *Primary) awaitSnapshot(ctx context.Context, p *pools) (bool, error) {
 	if err != nil || !found {
 		return false, err
 	}
-	for start, pause := time.Now(), 100*time.Microsecond; time.Since(start) < snapshotWait; pause = min(2*pause, 20*time.Millisecond) {
+	polling, cancel := context.WithTimeout(ctx, snapshotWait)
+	defer cancel()
+	for range wait.Backoff(polling, 100*time.Microsecond, 20*time.Millisecond) {
 		rows, err := p.show(ctx, "SHOW STATUS LIKE 'binlog_snapshot_%'")
 		if err != nil || len(rows) != 2 {
 			return false, err
@@ -42,9 +45,8 @@ func (s *Primary) awaitSnapshot(ctx context.Context, p *pools) (bool, error) {
 		if offset >= max(end.Offset, believedFrom) {
 			return true, nil
 		}
-		time.Sleep(pause)
 	}
-	return false, nil
+	return false, ctx.Err()
 }
 
 // A checkpointSearch looks for the checkpoint event that names its own file.
@@ -60,7 +62,8 @@ func (c *checkpointSearch) find(ctx context.Context, p *pools, end models.Positi
 	defer c.mu.Unlock()
 	if end.File != c.searched.File || end.Offset < c.searched.Offset { // another file, or this one after a reset
 		c.searched = models.Position{File: end.File, Offset: 4}
-		c.found, c.commits = false, false
+		c.found = false
+		c.commits = false
 	}
 	for !c.found && c.searched.Offset < end.Offset {
 		const kind, eventEnd, info = 2, 4, 5

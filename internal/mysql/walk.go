@@ -37,7 +37,8 @@ func (s *Primary) Next(ctx context.Context, m *catalog.Model, w *Walk, limit int
 	}
 	names = slices.SortedFunc(slices.Values(names), func(a, b models.TableName) int { return strings.Compare(a.String(), b.String()) })
 	at := slices.IndexFunc(names, func(t models.TableName) bool { return t.String() >= w.Table })
-	if w.Done = w.Template >= len(m.Keys); w.Done {
+	w.Done = w.Template >= len(m.Keys)
+	if w.Done {
 		return nil, nil
 	}
 	if at < 0 {
@@ -71,7 +72,8 @@ func (s *Primary) Next(ctx context.Context, m *catalog.Model, w *Walk, limit int
 	if err != nil {
 		return nil, err
 	}
-	if w.After = after; len(keys) < limit || len(t.Columns) == 0 {
+	w.After = after
+	if len(keys) < limit || len(t.Columns) == 0 {
 		*w = Walk{Template: w.Template, Table: w.Table + "\x01", byRow: w.byRow} // sorts before any later table
 	}
 	return slices.Compact(keys), nil
@@ -131,18 +133,24 @@ func (w *Walk) query(m *catalog.Model, table *catalog.Table, t *keys.Template) (
 		present += " AND " + expression + " IS NOT NULL"
 	}
 	for i, c := range w.Order {
-		expression, kind, place := expressions[c], by.Columns[c].Kind, expressions[c]
+		expression := expressions[c]
+		kind := by.Columns[c].Kind
+		place := expressions[c]
 		if len(by.Columns[c].Labels) > 0 { // an ENUM sorts by its number, and compares so only with a number
-			kind, place = keys.Integer, "CAST("+expression+" AS UNSIGNED)"
+			kind = keys.Integer
+			place = "CAST(" + expression + " AS UNSIGNED)"
 		}
-		sel.columns, order = append(sel.columns, place), append(order, expression)
+		sel.columns = append(sel.columns, place)
+		order = append(order, expression)
 		if w.After != nil {
 			equalArgs = append(equalArgs, argument(kind, keys.Value{Text: w.After[i]}))
-			beyond, sel.args = append(beyond, equal+expression+" > ?"), append(sel.args, equalArgs...)
+			beyond = append(beyond, equal+expression+" > ?")
+			sel.args = append(sel.args, equalArgs...)
 			equal += expression + " = ? AND "
 		}
 	}
-	if sel.where = present; len(beyond) > 0 {
+	sel.where = present
+	if len(beyond) > 0 {
 		sel.where += " AND (" + strings.Join(beyond, " OR ") + ")"
 	}
 	if len(order) == 0 {

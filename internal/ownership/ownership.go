@@ -94,7 +94,8 @@ func (c *Classifier) Classify(ctx context.Context, q Question) (Answer, error) {
 		if contents[i] == cache.Written && !shared(key) {
 			a.Owned = append(a.Owned, key)
 		} else {
-			unwritten, content[key] = append(unwritten, key), contents[i]
+			unwritten = append(unwritten, key)
+			content[key] = contents[i]
 		}
 	}
 

@@ -21,7 +21,9 @@ import (
 const entry = `{"fence":"0123456789abcdef01234567.","data":1}`
 
 func TestWhoseAKeyIs(t *testing.T) {
-	ctx, server, redis := t.Context(), testenv.StartMySQL(t, testenv.UsualGTIDs()), testenv.StartRedis(t).Client
+	ctx := t.Context()
+	server := testenv.StartMySQL(t, testenv.UsualGTIDs())
+	redis := testenv.StartRedis(t).Client
 	db := server.Database(t, "shop")
 	testenv.Exec(t, db, `CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(20) UNIQUE); CREATE TABLE u (name VARCHAR(20));
 		INSERT INTO t VALUES (1, 'a b'); INSERT INTO u VALUES ('watched')`)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/mysql"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -174,10 +175,8 @@ func (p *Peers) MayBeStale(ctx context.Context, added catalog.Catalog) (stale ca
 	if err != nil || len(before) == 0 {
 		return stale, err
 	}
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-time.After(3 * RenewInterval):
+	if err := wait.Sleep(ctx, 3*RenewInterval); err != nil {
+		return nil, err
 	}
 	after, err := p.lastRuns(ctx, stale)
 	return slices.DeleteFunc(stale, func(m *catalog.Model) bool {

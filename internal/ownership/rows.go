@@ -38,7 +38,8 @@ func (c *Classifier) namedByRows(ctx context.Context, q Question, candidates []s
 			switch all := t.Readings(key, maxSearches+1); {
 			case len(all) == 0 || named[key]:
 			case searchable && len(all) <= maxSearches:
-				readings[key], searches = all, append(searches, all...)
+				readings[key] = all
+				searches = append(searches, all...)
 			default:
 				unsearchable = append(unsearchable, key)
 			}

@@ -36,12 +36,15 @@ func StartCommand(log string, cmd *exec.Cmd) (*Child, error) {
 	defer func() { _ = output.Close() }()
 	c, started := &Child{Cmd: cmd, Log: log, done: make(chan struct{})}, make(chan error)
 	// In a group of its own it misses the terminal's Ctrl-C, and can be stopped last.
-	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, dieWithParent(&syscall.SysProcAttr{Setpgid: true})
+	cmd.Stdout = output
+	cmd.Stderr = output
+	cmd.SysProcAttr = dieWithParent(&syscall.SysProcAttr{Setpgid: true})
 	go func() {
 		defer close(c.done)
 		runtime.LockOSThread() // Linux ties the child to the thread that started it
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // its state is in cmd.ProcessState
 		}
 	}()

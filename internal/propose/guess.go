@@ -24,7 +24,8 @@ func (p *pattern) guess(tables []*catalog.Table) (table *catalog.Table, template
 	}
 	template = quoteBraces.Replace(p.literals[0]) + column
 	for i := 1; i < len(p.values); i++ {
-		if column = placeholder(table, p.values[i], phrases(p.literals[i])); column == "" { // a page's number, say
+		column = placeholder(table, p.values[i], phrases(p.literals[i]))
+		if column == "" { // a page's number, say
 			return table, template + quoteBraces.Replace(p.literals[i]) + keys.Wildcard, true
 		}
 		template += quoteBraces.Replace(p.literals[i]) + column

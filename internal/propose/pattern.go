@@ -55,9 +55,12 @@ func split(key string) (p pattern) {
 			continue
 		}
 		p.name += key[done:m[0]] + "<" + string(kind) + ">"
-		p.literals, p.values, done = append(p.literals, key[done:m[0]]), append(p.values, kind), m[1]
+		p.literals = append(p.literals, key[done:m[0]])
+		p.values = append(p.values, kind)
+		done = m[1]
 	}
-	p.name, p.literals = p.name+key[done:], append(p.literals, key[done:])
+	p.name = p.name + key[done:]
+	p.literals = append(p.literals, key[done:])
 	return p
 }
 

@@ -92,7 +92,8 @@ func (r *accessReader) step(i int) int {
 	case t.is("insert", "replace", "update", "delete", "table"):
 		r.verb(i, l)
 	case t.is("from") && l.fromList != nil, t.is("using") && l.fromList == &r.access.Writes && next.text != "(":
-		l.list, l.tableNext = l.fromList, true
+		l.list = l.fromList
+		l.tableNext = true
 	case t.is("join", "straight_join") && l.list != nil && !previous.is("for"):
 		l.tableNext = true
 	case t.is(afterTables...) && !previous.is("for"): // as in USE INDEX FOR ORDER BY
@@ -109,7 +110,9 @@ func (r *accessReader) step(i int) int {
 
 // verb reads a word that may begin a statement.
 func (r *accessReader) verb(i int, l *level) {
-	t, previous, next := r.terms[i], r.terms.at(i-1), r.terms.at(i+1)
+	t := r.terms[i]
+	previous := r.terms.at(i - 1)
+	next := r.terms.at(i + 1)
 	switch {
 	case next.is("on"), previous.is("for") && l.fromList != nil: // a trigger's event, or SELECT … FOR UPDATE
 	case previous.is("key"): // ON DUPLICATE KEY UPDATE changes rows of the table that is inserted into

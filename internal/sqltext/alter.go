@@ -72,7 +72,8 @@ func (l termList) split() (parts []termList) {
 		case t.is(")"):
 			depth--
 		case t.is(",") && depth == 0:
-			parts, start = append(parts, l[start:i]), i+1
+			parts = append(parts, l[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, l[start:])
@@ -106,7 +107,8 @@ func (l termList) columnChanges(sql string) (changes []ColumnChange) {
 	definitions := []termList{l}
 	switch {
 	case verb.is("add") && l.at(0).is("(") && l.at(len(l)-1).is(")"):
-		definitions, saysColumn = l[1:len(l)-1].split(), false
+		definitions = l[1 : len(l)-1].split()
+		saysColumn = false
 	case verb.is("change"):
 		old, _ := l.at(0).name()
 		if renamed, _ := l.at(1).name(); len(l) < 2 || !strings.EqualFold(old, renamed) {

@@ -25,9 +25,11 @@ func TestTheColumnsOfRandomAltersAreFoundAmongOtherClauses(t *testing.T) {
 			}).Draw(t, "form")
 			if strings.Contains(form, "%") {
 				change.Added = strings.EqualFold(form[:3], "add")
-				form, want = fmt.Sprintf(form, change.Name, change.Definition), append(want, change)
+				form = fmt.Sprintf(form, change.Name, change.Definition)
+				want = append(want, change)
 			}
-			clauses, rewrites = append(clauses, form), rewrites || form == "DROP d" || form == "CHANGE a b INT"
+			clauses = append(clauses, form)
+			rewrites = rewrites || form == "DROP d" || form == "CHANGE a b INT"
 		}
 		e, table := ParseEffect("/* tool */ ALTER TABLE `shop`.t "+strings.Join(clauses, ",\n"), "other"), models.TableName{Schema: "shop", Name: "t"}
 		require.Equal(t, want, e.Columns)

@@ -57,7 +57,8 @@ func parseColumn(definition, tableCollation string) (c column, ok bool) {
 		case ast.ColumnOptionNull:
 			c.notNull = false
 		case ast.ColumnOptionAutoIncrement:
-			c.autoIncrement, c.notNull = true, true
+			c.autoIncrement = true
+			c.notNull = true
 		case ast.ColumnOptionGenerated:
 			c.generated = true
 		case ast.ColumnOptionCollate:

@@ -162,7 +162,8 @@ func Positional(sql string) (string, []string) {
 	end := 0
 	for kind, text := range tokens(sql) {
 		if kind == parameter {
-			names, text = append(names, text[1:]), "?"
+			names = append(names, text[1:])
+			text = "?"
 		}
 		out.WriteString(text)
 		if !isSpace(text) && text != ";" {

@@ -70,7 +70,8 @@ func ParseQuery(sql, schema string, tables []models.TableName) (*Query, error) {
 				// A name from WITH can hide a table that the query also reads, so that one still counts.
 				if t.Schema.L != "" || !slices.Contains(named, t.Name.L) || slices.ContainsFunc(tables, table.Matches) {
 					alias := cmp.Or(n.AsName.L, t.Name.L)
-					q.Tables, q.aliases[alias] = append(q.Tables, table), append(q.aliases[alias], table)
+					q.Tables = append(q.Tables, table)
+					q.aliases[alias] = append(q.aliases[alias], table)
 				}
 			}
 		case *ast.SelectStmt:
@@ -132,7 +133,8 @@ func (q *Query) guess(words []string, schema string, tables []models.TableName) 
 		}
 	}
 	q.unnamed = true
-	q.Functions, q.Ordered = words, slices.Contains(words, "order")
+	q.Functions = words
+	q.Ordered = slices.Contains(words, "order")
 	return nil
 }
 

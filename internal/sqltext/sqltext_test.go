@@ -15,8 +15,11 @@ func TestOnlyParametersOutsideStringsAndCommentsAreReplaced(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var in, want, names []string
 		for _, piece := range rapid.SliceOfN(rapid.SampledFrom(append(inert, ":id", ":é_2")), 1, 12).Draw(t, "pieces") {
-			if in, want = append(in, piece), append(want, piece); piece[0] == ':' {
-				want[len(want)-1], names = "?", append(names, piece[1:])
+			in = append(in, piece)
+			want = append(want, piece)
+			if piece[0] == ':' {
+				want[len(want)-1] = "?"
+				names = append(names, piece[1:])
 			}
 		}
 		sql, found := Positional(strings.Join(in, " ") + rapid.SampledFrom([]string{"", ";", " ; -- done\n"}).Draw(t, "end"))

@@ -95,7 +95,8 @@ func ParseEffect(sql, schema string) Effect {
 	} else if object != "table" && slices.Contains(words[:min(len(words), 16)], "view") {
 		object = "view"
 	}
-	e.DDL, e.Unlinks = true, unlinks(words, object)
+	e.DDL = true
+	e.Unlinks = unlinks(words, object)
 	// The SELECT of a new table may call a function that writes others.
 	e.Rows = words[0] == "create" && (object == "table" || object == "temporary") && hasAny(words, "select")
 	if slices.Contains(harmlessObjects, object) {

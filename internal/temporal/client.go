@@ -33,7 +33,8 @@ func Options(settings config.Temporal, logger *slog.Logger) (client.Options, err
 	if err != nil {
 		return options, fmt.Errorf("read the TEMPORAL_ variables: %w", err)
 	}
-	options.HostPort, options.Namespace = cmp.Or(settings.Address, options.HostPort), cmp.Or(settings.Namespace, options.Namespace, client.DefaultNamespace)
+	options.HostPort = cmp.Or(settings.Address, options.HostPort)
+	options.Namespace = cmp.Or(settings.Namespace, options.Namespace, client.DefaultNamespace)
 	if settings.APIKey != "" {
 		options.Credentials = client.NewAPIKeyStaticCredentials(string(settings.APIKey))
 	}
@@ -93,7 +94,8 @@ var attributes = [][2]string{{models.ModelsAttribute, "KeywordList"}, {models.Ta
 func CheckAttributes(ctx context.Context, c client.Client, problems *models.Problems) {
 	var terms, flags []string
 	for _, a := range attributes {
-		terms, flags = append(terms, a[0]+" = 'x'"), append(flags, "--name "+a[0]+" --type "+a[1])
+		terms = append(terms, a[0]+" = 'x'")
+		flags = append(flags, "--name "+a[0]+" --type "+a[1])
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

@@ -2,7 +2,6 @@ package temporal
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/unstale/unstale/internal/config"
 	"github.com/unstale/unstale/internal/process"
+	"github.com/unstale/unstale/internal/wait"
 )
 
 // DevServer is Temporal's own single-process server, with its UI, on loopback.
@@ -120,14 +120,21 @@ func (d *DevServer) Supervise(ctx context.Context, child *process.Child, log *sl
 		case <-child.Done():
 		}
 		log.Error("the Temporal dev server has exited, and is being started again", "log", d.logFile())
-		next, err := d.Start(ctx)
-		for ; err != nil; next, err = d.Start(ctx) {
-			if errors.Is(err, context.Canceled) {
-				return
-			}
-			log.Error("the Temporal dev server does not start", "error", err)
-			time.Sleep(time.Second)
+		child = d.restart(ctx, log)
+		if child == nil {
+			return
 		}
-		child = next
 	}
+}
+
+// restart tries to start the server until it runs. It returns nil if ctx ends first.
+func (d *DevServer) restart(ctx context.Context, log *slog.Logger) *process.Child {
+	for range wait.Backoff(ctx, time.Second, time.Second) {
+		child, err := d.Start(ctx)
+		if err == nil || ctx.Err() != nil {
+			return child
+		}
+		log.Error("the Temporal dev server does not start", "error", err)
+	}
+	return nil
 }

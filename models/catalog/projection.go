@@ -73,7 +73,8 @@ func (p *Projection) newRoute(m *Model, index int, rename func(string) string) r
 	bind := func(t *keys.Template) boundTemplate {
 		b := boundTemplate{Template: t, scope: models.Scope{Model: m.Name, Kind: KindOf(t)}}
 		if trigger.Lookup != "" {
-			b.scope.Kind, b.scope.Trigger = models.Lookups, index
+			b.scope.Kind = models.Lookups
+			b.scope.Trigger = index
 		}
 		for _, c := range t.Columns {
 			b.places = append(b.places, p.place(rename(c.Name)))
@@ -124,7 +125,8 @@ func (p *Projection) follow(m *Model, index int, first Cascade, all []Cascade) {
 		seen[fmt.Sprint(at)] = true
 		if m.Triggers[index].Table.Matches(at.table) {
 			r := p.newRoute(m, index, func(column string) string { return at.renames[column] })
-			r.cascade, r.changed = &first, nil
+			r.cascade = &first
+			r.changed = nil
 			for _, column := range first.ParentColumns {
 				r.changed = append(r.changed, p.place(column))
 			}
@@ -152,7 +154,8 @@ func (p *Projection) place(column string) int {
 	}
 	i := slices.IndexFunc(p.Columns, func(c string) bool { return strings.EqualFold(c, column) })
 	if i < 0 {
-		i, p.Columns = len(p.Columns), append(p.Columns, column)
+		i = len(p.Columns)
+		p.Columns = append(p.Columns, column)
 	}
 	return i
 }
@@ -193,7 +196,7 @@ func (r *route) concerns(change ChangeEvent) bool {
 	return !update || r.changed == nil || slices.ContainsFunc(r.changed, func(i int) bool { return !change.Before[i].Equal(change.After[i]) })
 }
 
-// appendImage appends the hits of one row image, unless they repeat those from hits[first] on.
+// appendImage appends the dirty keys of one row image, unless they repeat those from dirtied[first] on.
 func (p *Projection) appendImage(dirtied []models.DirtyKey, first int, r *route, image []keys.Value, override models.Override) []models.DirtyKey {
 	member := ""
 	if r.member != nil && p.render(r.member, image) == keys.Present {
@@ -251,7 +254,7 @@ func valueAt(image []keys.Value, place int) keys.Value {
 	return image[place]
 }
 
-// AppendSweeps appends a hit for the whole of each model that depends on the table.
+// AppendSweeps appends a sweep of each model that depends on the table.
 func (p *Projection) AppendSweeps(dirtied []models.DirtyKey, reason string, policy Policy) []models.DirtyKey {
 	for _, r := range p.routes {
 		if override, wanted := policy(r.model.Name, p.Table, nil); wanted {
@@ -261,12 +264,12 @@ func (p *Projection) AppendSweeps(dirtied []models.DirtyKey, reason string, poli
 	return dirtied
 }
 
-// SweepAll returns a hit for the whole of each model.
+// SweepAll returns a sweep of each model.
 func (c Catalog) SweepAll(reason string, policy Policy) []models.DirtyKey {
 	return c.Sweeps(func(*Model, models.TableName) bool { return true }, reason, policy)
 }
 
-// Sweeps returns a hit for the whole of each model that is affected through one of its tables or views.
+// Sweeps returns a sweep of each model that is affected through one of its tables or views.
 func (c Catalog) Sweeps(affected func(*Model, models.TableName) bool, reason string, policy Policy) []models.DirtyKey {
 	var dirtied []models.DirtyKey
 	for _, m := range c {

@@ -152,7 +152,8 @@ func (c *Cache) group(keys []string) [][]int {
 		s := slot(key)
 		g, found := open[s]
 		if !found || len(groups[g]) == callKeys {
-			g, groups = len(groups), append(groups, nil)
+			g = len(groups)
+			groups = append(groups, nil)
 			open[s] = g
 		}
 		groups[g] = append(groups[g], i)

@@ -75,7 +75,9 @@ func (c *Cache) PublishCollections(ctx context.Context, t CollectionType, change
 	for i, change := range changes {
 		side := SideKey(change.Key)
 		keys := []string{change.Key, side, side + ":staged:" + change.Fence}
-		life, staged, inline := "", 0, slices.Collect(maps.Keys(change.Members))
+		life := ""
+		staged := 0
+		inline := slices.Collect(maps.Keys(change.Members))
 		if change.Whole {
 			life = jitter(ttl)
 		}
@@ -83,7 +85,8 @@ func (c *Cache) PublishCollections(ctx context.Context, t CollectionType, change
 			if err := c.stage(ctx, t, keys[2], inline, change.Members); err != nil {
 				return nil, fmt.Errorf("stage a collection in Redis: %w", err)
 			}
-			staged, inline = len(inline), nil
+			staged = len(inline)
+			inline = nil
 		}
 		args := []any{change.Fence, string(t), life, staged, maxMembers, len(change.Remove)}
 		for _, member := range change.Remove {
@@ -130,9 +133,12 @@ func (c *Cache) stage(ctx context.Context, t CollectionType, key string, members
 
 // Collection reads a collection in steps, so that a large one does not stall Redis.
 func (c *Cache) Collection(ctx context.Context, t CollectionType, key string) (Members, error) {
-	members, scan, width := Members{}, c.redis.SScan, 1
+	members := Members{}
+	scan := c.redis.SScan
+	width := 1
 	if t == SortedSet {
-		scan, width = c.redis.ZScan, 2
+		scan = c.redis.ZScan
+		width = 2
 	}
 	for cursor := uint64(0); ; {
 		page, next, err := scan(ctx, key, cursor, "", inlineMembers).Result()
@@ -140,11 +146,13 @@ func (c *Cache) Collection(ctx context.Context, t CollectionType, key string) (M
 			return nil, fmt.Errorf("read a collection from Redis: %w", err)
 		}
 		for item := range slices.Chunk(page, width) {
-			if members[item[0]] = 0; t == SortedSet {
+			members[item[0]] = 0
+			if t == SortedSet {
 				members[item[0]], _ = strconv.ParseFloat(item[1], 64)
 			}
 		}
-		if cursor = next; cursor == 0 {
+		cursor = next
+		if cursor == 0 {
 			return members, nil
 		}
 	}

@@ -18,7 +18,7 @@ const (
 
 var (
 	claimScript   = script("claim")
-	holdScript    = script("hold")
+	extendScript  = script("extend")
 	publishScript = script("publish")
 	bumpScript    = script("bump")
 )
@@ -86,7 +86,7 @@ func (c *Cache) ExtendClaims(ctx context.Context, claims []Claim) error {
 	for i := range claims {
 		keys[i] = claims[i].Key
 	}
-	_, err := c.evalKeys(ctx, holdScript, keys, Claimed, func(group []int) []any {
+	_, err := c.evalKeys(ctx, extendScript, keys, Claimed, func(group []int) []any {
 		args := []any{c.claimLife}
 		for _, i := range group {
 			args = append(args, claims[i].Fence)
@@ -94,7 +94,7 @@ func (c *Cache) ExtendClaims(ctx context.Context, claims []Claim) error {
 		return args
 	})
 	if err != nil {
-		return fmt.Errorf("hold claims in Redis: %w", err)
+		return fmt.Errorf("extend claims in Redis: %w", err)
 	}
 	return nil
 }
@@ -156,7 +156,8 @@ func (c *Cache) Get(ctx context.Context, keys []string) ([]*string, error) {
 		for j, value := range reply.Val() {
 			if text, ok := value.(string); ok {
 				i := groups[g][j]
-				texts[i], values[i] = text, &texts[i]
+				texts[i] = text
+				values[i] = &texts[i]
 			}
 		}
 	}

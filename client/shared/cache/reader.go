@@ -46,7 +46,8 @@ func (r Reader) Acquire(ctx context.Context, keys []string) ([]Reading, error) {
 	}
 	calls := make([]call, len(keys))
 	for i, key := range keys {
-		if calls[i] = (call{[]string{key}, []any{nonce(), millis(r.Lease), refreshAfter}}); r.Own {
+		calls[i] = call{[]string{key}, []any{nonce(), millis(r.Lease), refreshAfter}}
+		if r.Own {
 			calls[i].keys = []string{key, SideKey(key)}
 		}
 	}
@@ -78,7 +79,8 @@ func (r Reader) Fill(ctx context.Context, fills []Fill, ttl time.Duration) ([]Re
 	}
 	keys, values := make([]string, len(fills)), make([][]byte, len(fills))
 	for i, f := range fills {
-		keys[i], values[i] = f.Key, AppendEntry(nil, f.Fence, f.Version, f.Data)
+		keys[i] = f.Key
+		values[i] = AppendEntry(nil, f.Fence, f.Version, f.Data)
 	}
 	return r.Publish(ctx, keys, values, ttl)
 }
@@ -104,7 +106,8 @@ func (r Reader) fillOwn(ctx context.Context, fills []Fill, ttl time.Duration) ([
 func (r Reader) Release(ctx context.Context, claims []Claim) error {
 	calls := make([]call, len(claims))
 	for i, claim := range claims {
-		if calls[i] = (call{[]string{claim.Key}, []any{claim.Fence}}); r.Own {
+		calls[i] = call{[]string{claim.Key}, []any{claim.Fence}}
+		if r.Own {
 			calls[i].keys[0] = SideKey(claim.Key)
 		}
 	}

@@ -96,7 +96,8 @@ func splitUnquoted(s string, sep byte) []string {
 		case c == '\'' || c == '"':
 			quote = c
 		case c == sep:
-			fields, start = append(fields, s[start:i]), i+1
+			fields = append(fields, s[start:i])
+			start = i + 1
 		}
 	}
 	return append(fields, s[start:])

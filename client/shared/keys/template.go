@@ -58,7 +58,8 @@ func NewTemplate(source string, encoded bool, find ColumnFinder) (*Template, err
 	for rest := source; rest != ""; {
 		switch {
 		case strings.HasPrefix(rest, "{{"), strings.HasPrefix(rest, "}}"):
-			*text, rest = *text+rest[:1], rest[2:]
+			*text += rest[:1]
+			rest = rest[2:]
 		case rest[0] == '}':
 			return nil, errors.New("a } closes nothing; write }} for a literal brace")
 		case rest[0] == '{':
@@ -71,9 +72,11 @@ func NewTemplate(source string, encoded bool, find ColumnFinder) (*Template, err
 				return nil, err
 			}
 			t.parts = append(t.parts, p)
-			text, rest = &t.parts[len(t.parts)-1].suffix, rest[len(fields[0])+2:]
+			text = &t.parts[len(t.parts)-1].suffix
+			rest = rest[len(fields[0])+2:]
 		default:
-			*text, rest = *text+rest[:1], rest[1:]
+			*text += rest[:1]
+			rest = rest[1:]
 		}
 	}
 	for i := range t.parts {
@@ -106,7 +109,8 @@ func (t *Template) newPart(text string, find ColumnFinder) (part, error) {
 	}
 	p := part{column: slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == column.Name }), shape: kindShapes[column.Kind]}
 	if p.column < 0 {
-		p.column, t.Columns = len(t.Columns), append(t.Columns, column)
+		p.column = len(t.Columns)
+		t.Columns = append(t.Columns, column)
 	}
 	kind := column.Kind
 	for _, field := range fields[1:] {
@@ -117,7 +121,9 @@ func (t *Template) newPart(text string, find ColumnFinder) (part, error) {
 		if len(f.kinds) > 0 && !slices.Contains(f.kinds, kind) {
 			return p, fmt.Errorf("the filter %s takes %v, but {%s} is %s there; remove it", f.name, f.kinds, column.Name, kind)
 		}
-		p.filters, p.shape, kind = append(p.filters, f), f.shape, Text
+		p.filters = append(p.filters, f)
+		p.shape = f.shape
+		kind = Text
 	}
 	if p.shape == nil {
 		p.shape = textShape
@@ -152,14 +158,16 @@ func (t *Template) appendValue(dst []byte, p *part, v []byte) []byte {
 	for len(v) > 0 {
 		switch {
 		case v[0] == '%':
-			dst, v = append(dst, "%25"...), v[1:]
+			dst = append(dst, "%25"...)
+			v = v[1:]
 		case len(p.separator) > 0 && bytes.HasPrefix(v, p.separator):
 			for _, c := range p.separator {
 				dst = fmt.Appendf(dst, "%%%02X", c)
 			}
 			v = v[len(p.separator):]
 		default:
-			dst, v = append(dst, v[0]), v[1:]
+			dst = append(dst, v[0])
+			v = v[1:]
 		}
 	}
 	return dst

@@ -15,8 +15,8 @@ import (
 // reaches through views, triggers, stored routines and foreign keys. It remembers what it has read
 // of the schema, so make a new one after DDL. It is not safe for concurrent use.
 type Tracer struct {
-	source *Primary
-	next   map[use]links
+	primary *Primary
+	next    map[use]links
 	// foreignKeys is nil until it is first needed.
 	foreignKeys []catalog.Cascade
 }
@@ -45,33 +45,33 @@ type links struct {
 	hidden bool
 }
 
-// Reach is the tables that a statement can change.
-type Reach struct {
+// Affected is the tables that a statement can change.
+type Affected struct {
 	// All says that they are not known.
 	All    bool
 	Tables []models.TableName
 }
 
 // Includes reports whether a table, or any that fits it, may have been changed.
-func (r Reach) Includes(table models.TableName) bool {
+func (r Affected) Includes(table models.TableName) bool {
 	return r.All || slices.ContainsFunc(r.Tables, table.Matches)
 }
 
 // NewTracer returns a tracer that knows nothing yet.
-func (s *Primary) NewTracer() *Tracer { return &Tracer{source: s, next: map[use]links{}} }
+func (s *Primary) NewTracer() *Tracer { return &Tracer{primary: s, next: map[use]links{}} }
 
 // maxTraced bounds what a tracer remembers. Statements can name any number of temporary tables.
 const maxTraced = 100_000
 
 // Trace follows a statement through the schema as it is now. It also reports whether it had to read
 // more of that.
-func (t *Tracer) Trace(ctx context.Context, access sqltext.Access) (reach Reach, asked bool, err error) {
+func (t *Tracer) Trace(ctx context.Context, access sqltext.Access) (affected Affected, asked bool, err error) {
 	if len(t.next) > maxTraced {
 		clear(t.next)
 	}
 	start, seen := linksOf(access), map[use]bool{}
 	if start.hidden {
-		return Reach{All: true}, false, nil
+		return Affected{All: true}, false, nil
 	}
 	for queue := start.uses; len(queue) > 0; queue = queue[1:] {
 		u := queue[0]
@@ -85,19 +85,20 @@ func (t *Tracer) Trace(ctx context.Context, access sqltext.Access) (reach Reach,
 			if Permanent(err) {
 				next = links{hidden: true}
 			} else if err != nil {
-				return Reach{}, asked, fmt.Errorf("find what a statement can change: %w", err)
+				return Affected{}, asked, fmt.Errorf("find what a statement can change: %w", err)
 			}
-			t.next[u], asked = next, true
+			t.next[u] = next
+			asked = true
 		}
 		if next.hidden {
-			return Reach{All: true}, asked, nil
+			return Affected{All: true}, asked, nil
 		}
 		if u.kind == inserting || u.kind == writing {
-			reach.Tables = append(reach.Tables, u.name)
+			affected.Tables = append(affected.Tables, u.name)
 		}
 		queue = append(queue, next.uses...)
 	}
-	return reach, asked, nil
+	return affected, asked, nil
 }
 
 // ChangesNothingCached reports, without reading the schema, whether a statement keeps to the
@@ -131,14 +132,15 @@ func linksOf(access sqltext.Access) links {
 }
 
 func (l *links) add(other links) {
-	l.uses, l.hidden = append(l.uses, other.uses...), l.hidden || other.hidden
+	l.uses = append(l.uses, other.uses...)
+	l.hidden = l.hidden || other.hidden
 }
 
 func (t *Tracer) follow(ctx context.Context, u use) (links, error) {
 	if u.kind == callingFunction || u.kind == callingProcedure {
 		return t.followRoutine(ctx, u)
 	}
-	found, err := t.source.texts(ctx, `SELECT table_type, UPPER(engine) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?`, u.name.Schema, u.name.Name)
+	found, err := t.primary.texts(ctx, `SELECT table_type, UPPER(engine) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?`, u.name.Schema, u.name.Name)
 	switch {
 	case err != nil || len(found) == 0: // hidden, temporary, or dropped since
 		return links{hidden: true}, err
@@ -160,7 +162,7 @@ func (t *Tracer) follow(ctx context.Context, u use) (links, error) {
 
 // followView takes a write to a view for one to each of its tables.
 func (t *Tracer) followView(ctx context.Context, u use) (links, error) {
-	found, err := t.source.texts(ctx, "SELECT view_definition FROM information_schema.views WHERE table_schema = ? AND table_name = ?", u.name.Schema, u.name.Name)
+	found, err := t.primary.texts(ctx, "SELECT view_definition FROM information_schema.views WHERE table_schema = ? AND table_name = ?", u.name.Schema, u.name.Name)
 	if err != nil || len(found) == 0 || found[0][0] == "" {
 		return links{hidden: true}, err
 	}
@@ -174,10 +176,10 @@ func (t *Tracer) followView(ctx context.Context, u use) (links, error) {
 }
 
 func (t *Tracer) followTriggers(ctx context.Context, table models.TableName) (next links, err error) {
-	if visible, err := t.source.seesTriggers(ctx, table); err != nil || !visible {
+	if visible, err := t.primary.seesTriggers(ctx, table); err != nil || !visible {
 		return links{hidden: true}, err
 	}
-	names, err := t.source.texts(ctx, "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?", table.Schema, table.Name)
+	names, err := t.primary.texts(ctx, "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = ? AND event_object_table = ?", table.Schema, table.Name)
 	for i := 0; i < len(names) && err == nil; i++ {
 		var body links
 		body, err = t.followProgram(ctx, "TRIGGER", models.TableName{Schema: table.Schema, Name: names[i][0]})
@@ -189,7 +191,7 @@ func (t *Tracer) followTriggers(ctx context.Context, table models.TableName) (ne
 // followProgram reads a trigger or a routine as it was written. information_schema has its text
 // with the quotes inside strings unescaped.
 func (t *Tracer) followProgram(ctx context.Context, kind string, name models.TableName) (links, error) {
-	rows, err := t.source.pools.Load().show(ctx, "SHOW CREATE "+kind+" "+quoteTable(name))
+	rows, err := t.primary.pools.Load().show(ctx, "SHOW CREATE "+kind+" "+quoteTable(name))
 	if err != nil || len(rows) == 0 || rows[0][2] == "" {
 		return links{hidden: true}, err
 	}
@@ -205,14 +207,14 @@ func (t *Tracer) followRoutine(ctx context.Context, u use) (links, error) {
 	if u.kind == callingProcedure {
 		return t.followProgram(ctx, "PROCEDURE", u.name)
 	}
-	stored, err := t.source.texts(ctx, "SELECT 1 FROM information_schema.routines WHERE routine_type = 'FUNCTION' AND routine_schema = ? AND routine_name = ?", u.name.Schema, u.name.Name)
+	stored, err := t.primary.texts(ctx, "SELECT 1 FROM information_schema.routines WHERE routine_type = 'FUNCTION' AND routine_schema = ? AND routine_name = ?", u.name.Schema, u.name.Name)
 	if err != nil {
 		return links{}, err
 	}
 	if len(stored) > 0 || u.bare == "" {
 		return t.followProgram(ctx, "FUNCTION", u.name)
 	}
-	builtIn, err := t.source.isBuiltIn(ctx, u.bare)
+	builtIn, err := t.primary.isBuiltIn(ctx, u.bare)
 	return links{hidden: !builtIn}, err
 }
 
@@ -240,13 +242,13 @@ func (s *Primary) isBuiltIn(ctx context.Context, name string) (bool, error) {
 // rows for those on any version. A parent that is hidden may be the child of any table.
 func (t *Tracer) followForeignKeys(ctx context.Context, parent models.TableName) (next links, err error) {
 	if t.foreignKeys == nil {
-		all, err := t.source.foreignKeyActions(ctx)
+		all, err := t.primary.foreignKeyActions(ctx)
 		if err != nil {
 			return next, err
 		}
-		t.source.Forget()
+		t.primary.Forget()
 		for i, key := range all {
-			if visible, err := t.source.Tables(ctx, key.Parent); err != nil {
+			if visible, err := t.primary.Tables(ctx, key.Parent); err != nil {
 				return next, err
 			} else if len(visible) == 0 {
 				all[i].Parent = AllTables
