@@ -33,9 +33,9 @@ func limited(t *testing.T, e *refreshtest.Env, limit models.TimeLimit, batch mod
 	return applied
 }
 
-func TestALockedTableLeavesItsKeysUnfinished(t *testing.T) {
-	e := refreshtest.Start(t, refreshtest.Tables, twoModels)
-	unlock := e.Lock("a")
+func TestALoadThatHangsLeavesItsKeysUnfinished(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, refreshtest.Blockable("a"))
+	unblock := e.Block()
 	batch := e.Batch("a:1", "a:2")
 	batch.Work[0].Size = models.Large
 	applied := limited(t, e, short, batch)
@@ -43,7 +43,7 @@ func TestALockedTableLeavesItsKeysUnfinished(t *testing.T) {
 	applied = limited(t, e, models.TimeLimit{Stall: short.Total}, batch)
 	require.Equal(t, []models.Unfinished{{Work: batch.Work[0], Cause: "loading its keys made no progress for 100ms"}}, applied.Unfinished)
 
-	unlock()
+	unblock()
 	require.Empty(t, limited(t, e, ample, batch).Unfinished)
 }
 

@@ -87,10 +87,10 @@ func TestRetriesLeaveConnectionsForHealthyModels(t *testing.T) {
 	specs := twoModels
 	const stuck = 2 * refreshtest.Connections
 	for i := range stuck {
-		specs += fmt.Sprintf("\n  m%d: {table: a, key: \"m%[1]d:{id}\", strategy: upsert}", i)
+		specs += refreshtest.Blockable(fmt.Sprint("m", i))
 	}
 	e := refreshtest.Start(t, refreshtest.Tables, specs)
-	unlock := e.Lock("a")
+	unblock := e.Block()
 	results := make(chan models.Applied)
 	for i := range stuck {
 		go func() {
@@ -104,7 +104,7 @@ func TestRetriesLeaveConnectionsForHealthyModels(t *testing.T) {
 	e.Load("b:1")
 	e.AwaitBlocked(refreshtest.Connections / 2)
 	blocked := time.Since(blockedSince)
-	unlock()
+	unblock()
 
 	var longest time.Duration
 	for range stuck {

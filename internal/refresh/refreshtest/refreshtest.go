@@ -141,26 +141,33 @@ func (e *Env) Data(key string) string {
 	return entry.Data
 }
 
-// Lock makes every load from a table hang, until unlock is called or the test ends.
-func (e *Env) Lock(table string) (unlock func()) {
+// Blockable returns a model of table a whose loads hang during Block. A locked table would not do:
+// loads give up on one after a moment.
+func Blockable(name string) string {
+	const query = "SELECT v, GET_LOCK(DATABASE(), 300) + RELEASE_LOCK(DATABASE()) AS locks FROM a WHERE id = :id"
+	return fmt.Sprintf("\n  %s: {table: a, key: %q, strategy: rebuild, query: %q}", name, name+":{id}", query)
+}
+
+// Block makes the loads of Blockable models hang, until unblock is called or the test ends.
+func (e *Env) Block() (unblock func()) {
 	e.t.Helper()
 	conn, err := e.DB.Conn(e.t.Context())
 	require.NoError(e.t, err)
-	_, err = conn.ExecContext(e.t.Context(), "LOCK TABLES "+table+" WRITE")
+	_, err = conn.ExecContext(e.t.Context(), "DO GET_LOCK(DATABASE(), 300)")
 	require.NoError(e.t, err)
-	unlock = sync.OnceFunc(func() {
-		_, _ = conn.ExecContext(context.Background(), "UNLOCK TABLES")
+	unblock = sync.OnceFunc(func() {
+		_, _ = conn.ExecContext(context.Background(), "DO RELEASE_LOCK(DATABASE())")
 		_ = conn.Close()
 	})
-	e.t.Cleanup(unlock)
-	return unlock
+	e.t.Cleanup(unblock)
+	return unblock
 }
 
-// AwaitBlocked returns once exactly n loads wait for a locked table.
+// AwaitBlocked returns once exactly n loads hang in a Block.
 func (e *Env) AwaitBlocked(n int) {
 	e.t.Helper()
 	testenv.Eventually(e.t, func() error {
-		waiting := testenv.Rows(e.t, e.DB, "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting for table%'")
+		waiting := testenv.Rows(e.t, e.DB, "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'")
 		if len(waiting) != n {
 			return fmt.Errorf("%d loads are blocked, not %d", len(waiting), n)
 		}
