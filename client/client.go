@@ -73,35 +73,37 @@ func (c *Cache[K, V]) Get(ctx context.Context, id K) (V, error) {
 
 func (c *Cache[K, V]) get(ctx context.Context, id K) (row[V], error) {
 	key := c.options.Key(id)
-	if r, held := c.recall(key); held {
+	if r, found := c.getLocal(key); found {
 		return r, nil
 	}
-	w := &want[K, V]{id: id, key: key}
-	err := c.read(ctx, []*want[K, V]{w})
-	return w.row, err
+	req := &request[K, V]{id: id, key: key}
+	err := c.read(ctx, []*request[K, V]{req})
+	return req.row, err
 }
 
 // GetMany returns those of the rows that exist. The ids that it has to load share one call of the loader.
 func (c *Cache[K, V]) GetMany(ctx context.Context, ids []K) (map[K]V, error) {
-	byKey, answers := make(map[string]*want[K, V], len(ids)), make([]*want[K, V], len(ids))
-	var wants []*want[K, V]
+	byKey := make(map[string]*request[K, V], len(ids))
+	answers := make([]*request[K, V], len(ids))
+	var requests []*request[K, V]
 	for i, id := range ids {
 		key := c.options.Key(id)
 		if byKey[key] == nil {
-			r, held := c.recall(key)
-			if byKey[key] = (&want[K, V]{id: id, key: key, row: r}); !held {
-				wants = append(wants, byKey[key])
+			r, found := c.getLocal(key)
+			byKey[key] = &request[K, V]{id: id, key: key, row: r}
+			if !found {
+				requests = append(requests, byKey[key])
 			}
 		}
 		answers[i] = byKey[key]
 	}
-	if err := c.read(ctx, wants); err != nil {
+	if err := c.read(ctx, requests); err != nil {
 		return nil, err
 	}
 	values := make(map[K]V, len(ids))
-	for i, w := range answers {
-		if w.found {
-			values[ids[i]] = w.value
+	for i, req := range answers {
+		if req.found {
+			values[ids[i]] = req.value
 		}
 	}
 	return values, nil
@@ -115,9 +117,9 @@ func (c *Cache[K, V]) GetAtLeast(ctx context.Context, id K, version int64) (V, e
 	}
 	r, err := c.get(ctx, id)
 	if err == nil && (!r.found || c.options.Version(r.value) < version) {
-		w := &want[K, V]{id: id, key: c.options.Key(id)}
-		err = c.bypass(ctx, []*want[K, V]{w})
-		r = w.row
+		req := &request[K, V]{id: id, key: c.options.Key(id)}
+		err = c.bypass(ctx, []*request[K, V]{req})
+		r = req.row
 	}
 	if err != nil {
 		return none, err

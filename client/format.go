@@ -41,10 +41,10 @@ var (
 	errForeign = errors.New("the value is in another format; an invalidate model's own keys need Options.Format, and entries must not have it")
 )
 
-// codec turns rows into what Redis holds, and back.
+// codec turns rows into the values in Redis, and back.
 type codec[V any] struct {
 	*Format[V]
-	entries bool
+	entries bool          // values are unstale's entries, not the application's own
 	version func(V) int64 // or nil
 }
 
@@ -76,13 +76,15 @@ func (c codec[V]) decode(data string) (r row[V], settled bool, err error) {
 }
 
 func (c codec[V]) encode(claim cache.Claim, r row[V]) (f cache.Fill, err error) {
-	if f.Claim, f.Data = claim, []byte(c.Missing); !r.found {
-		return f, nil
+	if !r.found {
+		return cache.Fill{Claim: claim, Data: []byte(c.Missing)}, nil
 	}
+	f.Claim = claim
 	if c.version != nil {
 		f.Version = strconv.AppendInt(nil, c.version(r.value), 10)
 	}
-	if f.Data, err = c.Marshal(r.value); err == nil && string(f.Data) == c.Missing {
+	f.Data, err = c.Marshal(r.value)
+	if err == nil && string(f.Data) == c.Missing {
 		err = errors.New("the row is written just as a missing one is")
 	}
 	return f, err

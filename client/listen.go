@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// heartbeatLife is three of the service's intervals.
-	heartbeatLife = 1500 * time.Millisecond
-	// quietLife is how long a silent subscription has before it is made anew.
-	quietLife        = 10 * time.Second
+	// heartbeatTimeout is three of the service's intervals.
+	heartbeatTimeout = 1500 * time.Millisecond
+	// silenceTimeout is how long a subscription may be silent before it is replaced.
+	silenceTimeout   = 10 * time.Second
 	resubscribePause = 200 * time.Millisecond
 )
 
@@ -28,8 +28,9 @@ func (c *Cache[K, V]) Run(ctx context.Context) error {
 		err := c.listen(ctx)
 		if c.local.needsHeartbeat { // else silence is normal
 			c.local.silentAt.Store(0)
-			if c.local.dropAll(); ctx.Err() == nil {
-				c.survive(fmt.Errorf("listen to %s: %w", cache.Channel, err))
+			c.local.dropAll()
+			if ctx.Err() == nil {
+				c.reportError(fmt.Errorf("listen to %s: %w", cache.Channel, err))
 			}
 		}
 		_ = sleep(ctx, resubscribePause)
@@ -39,32 +40,32 @@ func (c *Cache[K, V]) Run(ctx context.Context) error {
 
 func (c *Cache[K, V]) listen(ctx context.Context) error {
 	subscription := c.redis.Subscribe(ctx, cache.Channel)
-	hangUp := func() { _ = subscription.Close() }
-	defer hangUp()
-	defer context.AfterFunc(ctx, hangUp)()
+	unsubscribe := func() { _ = subscription.Close() }
+	defer unsubscribe()
+	defer context.AfterFunc(ctx, unsubscribe)()
 	for {
-		received, err := subscription.ReceiveTimeout(ctx, quietLife)
+		received, err := subscription.ReceiveTimeout(ctx, silenceTimeout)
 		if err != nil {
 			return err
 		}
 		if message, ok := received.(*redis.Message); ok {
-			c.local.hear(message.Payload)
+			c.local.applyBroadcast(message.Payload)
 		} else { // a subscription has begun, and what was sent before it is lost
 			c.local.dropAll()
 		}
 	}
 }
 
-func (l *local[V]) hear(message string) {
+func (l *local[V]) applyBroadcast(message string) {
 	switch keys, ok := cache.ParseBroadcast(message); {
 	case !ok:
 		l.dropAll()
 	case len(keys) > 0:
 		l.drop(keys)
-	default:
+	default: // a heartbeat; after a gap in them, broadcasts may have been missed
 		if !l.usable(now()) {
 			l.dropAll()
 		}
-		l.silentAt.Store(int64(now() + heartbeatLife))
+		l.silentAt.Store(int64(now() + heartbeatTimeout))
 	}
 }

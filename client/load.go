@@ -10,50 +10,51 @@ import (
 	"github.com/unstale/unstale/client/shared/cache"
 )
 
-// bypass answers wants from the primary, and caches nothing.
-func (c *Cache[K, V]) bypass(ctx context.Context, wants []*want[K, V]) error {
-	if len(wants) == 0 {
+// bypass answers requests from the primary, and caches nothing.
+func (c *Cache[K, V]) bypass(ctx context.Context, requests []*request[K, V]) error {
+	if len(requests) == 0 {
 		return nil
 	}
-	c.counts.bypasses.Add(uint64(len(wants)))
-	return c.load(ctx, wants, c.options.Load)
+	c.counts.bypasses.Add(uint64(len(requests)))
+	return c.load(ctx, requests, c.options.Load)
 }
 
-// fill answers wants that the caller has claimed, and caches those whose claims still stand.
-func (c *Cache[K, V]) fill(ctx context.Context, wants []*want[K, V]) error {
-	if len(wants) == 0 {
+// fill answers requests that the caller has claimed, and caches those whose claims still stand.
+func (c *Cache[K, V]) fill(ctx context.Context, requests []*request[K, V]) error {
+	if len(requests) == 0 {
 		return nil
 	}
-	c.counts.misses.Add(uint64(len(wants)))
-	unfilled := make(map[string]cache.Claim, len(wants))
-	for _, w := range wants {
-		unfilled[w.key] = w.claim
+	c.counts.misses.Add(uint64(len(requests)))
+	unfilled := make(map[string]cache.Claim, len(requests))
+	for _, req := range requests {
+		unfilled[req.key] = req.claim
 	}
 	defer func() { // also if the loader panics, or the caller has left
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		c.redisFailed(ctx, c.reader.Release(ctx, slices.Collect(maps.Values(unfilled))))
+		c.noteRedisError(ctx, c.reader.Release(ctx, slices.Collect(maps.Values(unfilled))))
 	}()
-	if err := c.load(ctx, wants, c.loadForFill); err != nil {
+	if err := c.load(ctx, requests, c.loadForFill); err != nil {
 		return err
 	}
 	byTTL := map[time.Duration][]cache.Fill{}
-	for _, w := range wants {
+	for _, req := range requests {
 		ttl := c.options.TTL
-		if !w.found {
+		if !req.found {
 			ttl = c.options.MissingTTL
 		}
-		if f, err := c.codec.encode(w.claim, w.row); err != nil {
-			c.survive(fmt.Errorf("encode %s: %w", w.key, err))
+		if f, err := c.codec.encode(req.claim, req.row); err != nil {
+			c.reportError(fmt.Errorf("encode %s: %w", req.key, err))
 		} else {
 			byTTL[ttl] = append(byTTL[ttl], f)
 		}
 	}
 	for ttl, fills := range byTTL {
 		results, err := c.reader.Fill(ctx, fills, ttl)
-		c.redisFailed(ctx, err)
+		c.noteRedisError(ctx, err)
 		for i, result := range results {
-			if delete(unfilled, fills[i].Key); result != cache.Published {
+			delete(unfilled, fills[i].Key)
+			if result != cache.Published {
 				c.counts.refusals.Add(1)
 			}
 		}
@@ -61,22 +62,22 @@ func (c *Cache[K, V]) fill(ctx context.Context, wants []*want[K, V]) error {
 	return nil
 }
 
-// load sets each want's row, or else changes none.
-func (c *Cache[K, V]) load(ctx context.Context, wants []*want[K, V], loader Loader[K, V]) error {
+// load sets each request's row, or else changes none.
+func (c *Cache[K, V]) load(ctx context.Context, requests []*request[K, V], loader Loader[K, V]) error {
 	ctx, cancel := context.WithTimeout(ctx, c.options.LoadTimeout)
 	defer cancel()
 	if err := c.beginLoad(ctx); err != nil {
-		return fmt.Errorf("wait for a turn to load %s: %w", wants[0].key, err)
+		return fmt.Errorf("wait for a turn to load %s: %w", requests[0].key, err)
 	}
 	defer func() { <-c.loads }()
-	ids := make([]K, len(wants))
-	for i, w := range wants {
-		ids[i] = w.id
+	ids := make([]K, len(requests))
+	for i, req := range requests {
+		ids[i] = req.id
 	}
 	c.counts.loads.Add(1)
 	values, err := loader(ctx, ids)
 	if err != nil {
-		return fmt.Errorf("load %s: %w", wants[0].key, err)
+		return fmt.Errorf("load %s: %w", requests[0].key, err)
 	}
 	rows := make(map[string]row[V], len(values))
 	for _, value := range values {
@@ -86,8 +87,8 @@ func (c *Cache[K, V]) load(ctx context.Context, wants []*want[K, V], loader Load
 		}
 		rows[key] = row[V]{value, true}
 	}
-	for _, w := range wants {
-		w.row = rows[w.key]
+	for _, req := range requests {
+		req.row = rows[req.key]
 	}
 	return nil
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/maypok86/otter/v2"
 )
 
-// stripes is how many counters the keys share. A drop spoils the reads under way of its whole stripe.
+// stripes is how many counters the keys share. When a key is dropped, no read that is under way in
+// its stripe is kept.
 const stripes = 4096
 
 // local is the in-process cache.
@@ -28,8 +29,8 @@ type item[V any] struct {
 	until instant
 }
 
-// A ticket is taken before a read from Redis, and lets its value be kept if no drop came between.
-type ticket struct {
+// A readToken is taken before a read from Redis, and lets its value be kept if no drop came between.
+type readToken struct {
 	drops uint64
 	until instant
 }
@@ -38,12 +39,12 @@ func newLocal[V any](size int, needsHeartbeat bool) *local[V] {
 	return &local[V]{items: otter.Must(&otter.Options[string, item[V]]{MaximumSize: size}), seed: maphash.MakeSeed(), needsHeartbeat: needsHeartbeat}
 }
 
-func (c *Cache[K, V]) recall(key string) (row[V], bool) {
+func (c *Cache[K, V]) getLocal(key string) (row[V], bool) {
 	if c.local != nil {
 		if at := now(); c.local.usable(at) {
-			if held, found := c.local.items.GetIfPresent(key); found && at < held.until {
+			if cached, found := c.local.items.GetIfPresent(key); found && at < cached.until {
 				c.counts.localHits.Add(1)
-				return held.row, true
+				return cached.row, true
 			}
 		}
 	}
@@ -58,11 +59,11 @@ func (l *local[V]) stripe(key string) *atomic.Uint64 {
 	return &l.drops[maphash.String(l.seed, key)%stripes]
 }
 
-func (l *local[V]) ticket(key string, until instant) ticket {
-	return ticket{l.stripe(key).Load(), until}
+func (l *local[V]) beginRead(key string, until instant) readToken {
+	return readToken{l.stripe(key).Load(), until}
 }
 
-func (l *local[V]) keep(key string, r row[V], t ticket) {
+func (l *local[V]) keep(key string, r row[V], t readToken) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.stripe(key).Load() == t.drops && l.usable(now()) {

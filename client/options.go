@@ -32,7 +32,7 @@ type Options[K comparable, V any] struct {
 	// Key spells an id as the model's key template does; see Template. Two ids may share a key only
 	// if Load finds the same row for both.
 	Key func(K) string
-	// ID returns the id that a row holds. A row answers only for its own key: MySQL finds 'bob' for
+	// ID returns the id of a row. A row answers only for its own key: MySQL finds 'bob' for
 	// 'BOB', but no change to that row would ever dirty the key of 'BOB'.
 	ID func(V) K
 	// Load reads the primary.

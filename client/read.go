@@ -14,54 +14,55 @@ import (
 
 const (
 	firstPoll, lastPoll = 2 * time.Millisecond, 50 * time.Millisecond
-	// maxTurns is how many claims of others a caller waits for. A key that changes faster than it
+	// maxClaimsAwaited is how many claims of others a caller waits for. A key that changes faster than it
 	// loads is never filled, and its readers must not queue for it.
-	maxTurns = 2
+	maxClaimsAwaited = 2
 )
 
-// A want is one key of a read.
-type want[K comparable, V any] struct {
+// A request is one key of a read.
+type request[K comparable, V any] struct {
 	id  K
 	key string
 	row[V]
 
-	ticket ticket
-	claim  cache.Claim // the caller's own, or the one that it waits for
-	turns  int
+	token      readToken
+	claim      cache.Claim // the caller's own, or the one that it waits for
+	claimsSeen int
 }
 
-// read answers each want. Callers in one process share no load except through Redis: one that
+// read answers each request. Callers in one process share no load except through Redis: one that
 // joined a load under way could miss a write that it has already been told of.
-func (c *Cache[K, V]) read(ctx context.Context, wants []*want[K, V]) error {
-	if len(wants) == 0 {
+func (c *Cache[K, V]) read(ctx context.Context, requests []*request[K, V]) error {
+	if len(requests) == 0 {
 		return nil
 	}
-	until, trusted := c.trust(ctx)
+	until, trusted := c.mayUseCache(ctx)
 	if !trusted {
-		return c.bypass(ctx, wants)
+		return c.bypass(ctx, requests)
 	}
 	if c.local != nil {
-		for _, w := range wants {
-			w.ticket = c.local.ticket(w.key, until)
+		for _, req := range requests {
+			req.token = c.local.beginRead(req.key, until)
 		}
 	}
 	if c.options.RefreshAfter == 0 { // else only the script can tell a value's age
-		values, err := c.peek(ctx, wants)
+		values, err := c.getValues(ctx, requests)
 		if err != nil {
-			c.redisFailed(ctx, err)
-			return c.bypass(ctx, wants)
+			c.noteRedisError(ctx, err)
+			return c.bypass(ctx, requests)
 		}
-		missed := wants[:0]
-		for i, w := range wants {
-			if values[i] == nil || c.serve(w, *values[i]) != nil {
-				missed = append(missed, w)
+		missed := requests[:0]
+		for i, req := range requests {
+			if values[i] == nil || c.serve(req, *values[i]) != nil {
+				missed = append(missed, req)
 			}
 		}
-		wants = missed
+		requests = missed
 	}
-	for pause := firstPoll; len(wants) > 0; pause = min(2*pause, lastPoll) {
+	for pause := firstPoll; len(requests) > 0; pause = min(2*pause, lastPoll) {
 		var err error
-		if wants, err = c.acquire(ctx, wants); err != nil || len(wants) == 0 {
+		requests, err = c.acquire(ctx, requests)
+		if err != nil || len(requests) == 0 {
 			return err
 		}
 		if err := sleep(ctx, pause); err != nil {
@@ -71,79 +72,84 @@ func (c *Cache[K, V]) read(ctx context.Context, wants []*want[K, V]) error {
 	return nil
 }
 
-func (c *Cache[K, V]) peek(ctx context.Context, wants []*want[K, V]) ([]*string, error) {
-	if len(wants) > 1 {
-		return c.reader.Get(ctx, keysOf(wants))
+func (c *Cache[K, V]) getValues(ctx context.Context, requests []*request[K, V]) ([]*string, error) {
+	if len(requests) > 1 {
+		return c.reader.Get(ctx, keysOf(requests))
 	}
-	value, err := c.redis.Get(ctx, wants[0].key).Result()
+	value, err := c.redis.Get(ctx, requests[0].key).Result()
 	if errors.Is(err, redis.Nil) {
 		return []*string{nil}, nil
 	}
 	return []*string{&value}, err
 }
 
-// serve answers a want with a value from Redis.
-func (c *Cache[K, V]) serve(w *want[K, V], value string) error {
+// serve answers a request with a value from Redis.
+func (c *Cache[K, V]) serve(req *request[K, V], value string) error {
 	r, settled, err := c.codec.decode(value)
 	if err != nil {
 		return err
 	}
-	if w.row = r; settled && c.local != nil {
-		c.local.keep(w.key, r, w.ticket)
+	req.row = r
+	if settled && c.local != nil {
+		c.local.keep(req.key, r, req.token)
 	}
 	c.counts.hits.Add(1)
 	return nil
 }
 
-// acquire answers the wants that nobody else is loading, and returns the rest. It holds no claim
+// acquire answers the requests that nobody else is loading, and returns the rest. It has no claim
 // when it returns, so two batches never wait for each other.
-func (c *Cache[K, V]) acquire(ctx context.Context, wants []*want[K, V]) (busy []*want[K, V], err error) {
-	readings, err := c.reader.Acquire(ctx, keysOf(wants))
+func (c *Cache[K, V]) acquire(ctx context.Context, requests []*request[K, V]) (busy []*request[K, V], err error) {
+	readings, err := c.reader.Acquire(ctx, keysOf(requests))
 	if err != nil {
-		c.redisFailed(ctx, err)
-		return nil, c.bypass(ctx, wants)
+		c.noteRedisError(ctx, err)
+		return nil, c.bypass(ctx, requests)
 	}
-	var claimed, uncached []*want[K, V]
-	spare := true // every claimed key has an old value to fall back on
-	for i, w := range wants {
+	var claimed, uncached []*request[K, V]
+	haveOldValues := true // every claimed key has an old value to fall back on
+	for i, req := range requests {
 		reading := readings[i]
-		if reading.Fence != w.claim.Fence {
-			w.turns++
+		if reading.Fence != req.claim.Fence {
+			req.claimsSeen++
 		}
 		var fault error
-		switch w.claim = reading.Claim; {
+		req.claim = reading.Claim
+		switch {
 		case reading.Result == cache.Hit:
-			fault = c.serve(w, reading.Value)
+			fault = c.serve(req, reading.Value)
 		case reading.Result == cache.Foreign:
 			fault = errForeign
 		case reading.Result == cache.Claimed:
-			claimed, spare = append(claimed, w), false
+			claimed = append(claimed, req)
+			haveOldValues = false
 		case reading.Result == cache.Due:
 			old, _, err := c.codec.decode(reading.Value)
-			w.row, claimed, spare = old, append(claimed, w), spare && err == nil
-		case reading.Result == cache.Busy && w.turns <= maxTurns:
-			busy = append(busy, w)
+			req.row = old
+			claimed = append(claimed, req)
+			haveOldValues = haveOldValues && err == nil
+		case reading.Result == cache.Busy && req.claimsSeen <= maxClaimsAwaited:
+			busy = append(busy, req)
 		default:
-			uncached = append(uncached, w)
+			uncached = append(uncached, req)
 		}
 		if fault != nil {
-			c.survive(fmt.Errorf("read %s: %w", w.key, fault))
-			uncached = append(uncached, w)
+			c.reportError(fmt.Errorf("read %s: %w", req.key, fault))
+			uncached = append(uncached, req)
 		}
 	}
 	if err := c.fill(ctx, claimed); err != nil {
-		if !spare || deadline.Err(ctx) != nil {
+		if !haveOldValues || deadline.Err(ctx) != nil {
 			return nil, err
 		}
-		c.survive(err)
+		c.reportError(err)
 	}
 	return busy, c.bypass(ctx, uncached)
 }
 
-func keysOf[K comparable, V any](wants []*want[K, V]) []string {
-	keys := make([]string, len(wants))
-	for i, w := range wants {
-		keys[i] = w.key
+func keysOf[K comparable, V any](requests []*request[K, V]) []string {
+	keys := make([]string, len(requests))
+	for i, req := range requests {
+		keys[i] = req.key
 	}
 	return keys
 }

@@ -16,9 +16,9 @@ type Replica[K comparable, V any] struct {
 	CatchUp func(context.Context) (bool, error)
 }
 
-// GTIDs returns a CatchUp that waits up to patience for the replica. It needs gtid_mode=ON.
-func GTIDs(primary, replica *sql.DB, patience time.Duration) func(context.Context) (bool, error) {
-	seconds := max(patience, time.Millisecond).Seconds() // MySQL takes zero for no limit
+// GTIDs returns a CatchUp that waits up to maxWait for the replica. It needs gtid_mode=ON.
+func GTIDs(primary, replica *sql.DB, maxWait time.Duration) func(context.Context) (bool, error) {
+	seconds := max(maxWait, time.Millisecond).Seconds() // MySQL takes zero for no limit
 	return func(ctx context.Context) (bool, error) {
 		var mode, executed string
 		if err := primary.QueryRowContext(ctx, "SELECT @@global.gtid_mode, @@global.gtid_executed").Scan(&mode, &executed); err != nil {
@@ -53,7 +53,7 @@ func (c *Cache[K, V]) loadReplica(ctx context.Context, ids []K) (values []V, ok 
 		values, err = c.options.Replica.Load(ctx, ids)
 	}
 	if err != nil {
-		c.survive(fmt.Errorf("load from the replica: %w", err))
+		c.reportError(fmt.Errorf("load from the replica: %w", err))
 	}
 	return values, ok && err == nil
 }

@@ -23,8 +23,10 @@ func (c *Cache[K, V]) Stats() Stats {
 	return Stats{n.localHits.Load(), n.hits.Load(), n.misses.Load(), n.refusals.Load(), n.bypasses.Load(), n.loads.Load(), n.errors.Load()}
 }
 
-func (c *Cache[K, V]) survive(err error) {
-	if c.counts.errors.Add(1); c.options.OnError != nil {
+// reportError counts a fault that a read survives, and passes it to OnError.
+func (c *Cache[K, V]) reportError(err error) {
+	c.counts.errors.Add(1)
+	if c.options.OnError != nil {
 		c.options.OnError(err)
 	}
 }

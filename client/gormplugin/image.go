@@ -23,7 +23,8 @@ func (s *statement) scan(query *gorm.DB) (images []*image, err error) {
 	defer func() { _ = rows.Close() }()
 	types, _ := rows.ColumnTypes() // an error here is in rows.Err too
 	for rows.Next() {
-		row, cells := &image{s.columns, make([]any, len(types))}, make([]any, len(types))
+		row := &image{s.columns, make([]any, len(types))}
+		cells := make([]any, len(types))
 		for i := range cells {
 			cells[i] = &row.values[i]
 		}
@@ -38,6 +39,7 @@ func (s *statement) scan(query *gorm.DB) (images []*image, err error) {
 	return images, rows.Err()
 }
 
+// plain turns a value from the driver into the form that the outbox takes.
 func plain(value any, typeName string) any {
 	switch v := value.(type) {
 	case time.Time:

@@ -41,13 +41,13 @@ type Table struct {
 }
 
 // Change is one changed row. An insert has no Before, and a delete no After. A change with neither
-// says that the statement's rows could not be told, and has unstale sweep the table's models.
+// says that the statement's rows could not be identified, and has unstale sweep the table's models.
 type Change struct {
 	Table         string
 	Before, After Row
 }
 
-// Row holds the text of a row's signalled columns. One that is NULL is absent.
+// Row is the text of a row's signalled columns. One that is NULL is absent.
 type Row map[string]string
 
 // Name implements gorm.Plugin.
@@ -99,12 +99,12 @@ type signal struct {
 	After  *image `json:"after,omitempty"`
 }
 
-// stride is how many rows go into one query, and into one row of the outbox.
-const stride = 200
+// chunkSize is how many rows go into one query, and into one row of the outbox.
+const chunkSize = 200
 
 // emit writes signals to the outbox, and keeps them for the commit.
 func (s *statement) emit(signals []signal) error {
-	for chunk := range slices.Chunk(signals, stride) {
+	for chunk := range slices.Chunk(signals, chunkSize) {
 		payload, err := json.Marshal(chunk)
 		if err == nil {
 			err = s.session().Exec("INSERT INTO unstale_outbox (payload) VALUES (?)", string(payload)).Error

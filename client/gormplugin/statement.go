@@ -57,7 +57,7 @@ func (s *statement) keysOf(value reflect.Value) [][]any {
 	return keys
 }
 
-func (s *statement) among(keys [][]any) clause.Expression {
+func (s *statement) keyIn(keys [][]any) clause.Expression {
 	column, values := schema.ToQueryValues(clause.CurrentTable, s.key, keys)
 	return clause.IN{Column: column, Values: values}
 }
@@ -70,7 +70,7 @@ func (s *statement) lock() error {
 		conditions = slices.Clone(where.Exprs)
 	}
 	if keys := s.keysOf(reflect.ValueOf(stmt.Model)); len(keys) > 0 {
-		conditions = append(conditions, s.among(keys))
+		conditions = append(conditions, s.keyIn(keys))
 	}
 	if len(conditions) == 0 && !s.db.AllowGlobalUpdate { // gorm refuses it
 		return nil
@@ -87,8 +87,8 @@ func (s *statement) beforeCreate() error {
 		return nil
 	}
 	var present [][]any
-	for chunk := range slices.Chunk(s.keysOf(s.db.Statement.ReflectValue), stride) {
-		found, err := s.scan(s.query(s.among(chunk)))
+	for chunk := range slices.Chunk(s.keysOf(s.db.Statement.ReflectValue), chunkSize) {
+		found, err := s.scan(s.query(s.keyIn(chunk)))
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (s *statement) before() []*image {
 }
 
 // after reads the rows again, which a soft delete leaves there, and signals them.
-func (s *statement) after(keys [][]any, untold, deletes bool) error {
+func (s *statement) after(keys [][]any, keysUnknown, deletes bool) error {
 	if s.db.RowsAffected == 0 {
 		return nil
 	}
@@ -127,7 +127,8 @@ func (s *statement) after(keys [][]any, untold, deletes bool) error {
 	if err != nil {
 		return err
 	}
-	table, old := s.db.Statement.Table, map[string]*image{}
+	table := s.db.Statement.Table
+	old := map[string]*image{}
 	name := func(i *image) string { return fmt.Sprintf("%#v", i.values[:len(s.key)]) }
 	for _, row := range s.before() {
 		old[name(row)] = row
@@ -144,7 +145,7 @@ func (s *statement) after(keys [][]any, untold, deletes bool) error {
 	}
 	// A primary key has changed or was never known, or a row came to fit the condition meanwhile.
 	// An upsert counts a row twice.
-	if untold || !deletes && len(after) < len(keys) || s.db.RowsAffected > int64(len(keys)+s.overwrites()) {
+	if keysUnknown || !deletes && len(after) < len(keys) || s.db.RowsAffected > int64(len(keys)+s.overwrites()) {
 		signals = append(signals, signal{Table: table, Op: "truncate"})
 	}
 	return s.emit(signals)
@@ -166,8 +167,8 @@ func (s *statement) keysIn(rows []*image) [][]any {
 }
 
 func (s *statement) readKeys(keys [][]any) (rows []*image, err error) {
-	for chunk := range slices.Chunk(keys, stride) {
-		found, err := s.read(s.among(chunk))
+	for chunk := range slices.Chunk(keys, chunkSize) {
+		found, err := s.read(s.keyIn(chunk))
 		if err != nil {
 			return nil, err
 		}
@@ -178,13 +179,14 @@ func (s *statement) readKeys(keys [][]any) (rows []*image, err error) {
 
 // read locks the rows, as the write does: a plain read would give those of the transaction's snapshot.
 func (s *statement) read(conditions ...clause.Expression) ([]*image, error) {
-	return s.scan(s.query(conditions...).Clauses(clause.Locking{Strength: clause.LockingStrengthUpdate}))
+	return s.scan(s.query(conditions...).Clauses(clause.Locking{Strength: "UPDATE"}))
 }
 
 func (s *statement) query(conditions ...clause.Expression) *gorm.DB {
 	stmt := s.db.Statement
 	query := s.session().Unscoped().Table(stmt.Table)
-	if query.Statement.TableExpr = stmt.TableExpr; stmt.Schema != nil {
+	query.Statement.TableExpr = stmt.TableExpr
+	if stmt.Schema != nil {
 		query = query.Model(reflect.New(stmt.Schema.ModelType).Interface())
 	}
 	var selected clause.Select

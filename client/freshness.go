@@ -17,27 +17,29 @@ const (
 	redisPause = time.Second
 )
 
-// freshness is a reading of the service's: the cache is within MaxStaleness until an instant.
+// freshness is what the service last reported: the cache is within MaxStaleness until an instant.
 type freshness struct{ asked, until instant }
 
-// trust reports whether a read that starts now may use Redis, and until when what it finds there
+// mayUseCache reports whether a read that starts now may use Redis, and until when what it finds there
 // may be served from the process.
-func (c *Cache[K, V]) trust(ctx context.Context) (until instant, trusted bool) {
+func (c *Cache[K, V]) mayUseCache(ctx context.Context) (until instant, trusted bool) {
 	start := now()
 	if c.options.Tier == Strict || start < instant(c.retryAt.Load()) {
 		return 0, false
 	}
-	if until = start + c.options.LocalTTL; c.options.Tier != Bounded {
+	until = start + c.options.LocalTTL
+	if c.options.Tier != Bounded {
 		return until, true
 	}
 	f := c.fresh.Load()
 	if f == nil || start-f.asked > freshnessLife {
 		lag, known, err := c.reader.Lag(ctx, c.options.Model)
 		if err != nil {
-			c.redisFailed(ctx, err)
+			c.noteRedisError(ctx, err)
 			return 0, false
 		}
-		if f = (&freshness{asked: start}); known {
+		f = &freshness{asked: start}
+		if known {
 			f.until = start - lag + c.options.MaxStaleness
 		}
 		c.fresh.Store(f)
@@ -46,9 +48,9 @@ func (c *Cache[K, V]) trust(ctx context.Context) (until instant, trusted bool) {
 	return min(until, f.until), start < f.until
 }
 
-// redisFailed notes an error, if there is one. Unless Redis itself sent it, the next reads do not
+// noteRedisError reports an error, if there is one. Unless Redis itself sent it, the next reads do not
 // wait for their own timeouts.
-func (c *Cache[K, V]) redisFailed(ctx context.Context, err error) {
+func (c *Cache[K, V]) noteRedisError(ctx context.Context, err error) {
 	if err == nil || deadline.Err(ctx) != nil {
 		return
 	}
@@ -56,5 +58,5 @@ func (c *Cache[K, V]) redisFailed(ctx context.Context, err error) {
 	if !errors.As(err, &reply) {
 		c.retryAt.Store(int64(now() + redisPause))
 	}
-	c.survive(err)
+	c.reportError(err)
 }
