@@ -49,8 +49,13 @@ type Store struct {
 // OpenSQLite opens, and if need be creates, a file. The caller makes sure that no other process has it.
 func OpenSQLite(ctx context.Context, file string) (*Store, error) {
 	name := "file:" + (&url.URL{Path: file}).EscapedPath()
-	// SQLite compares times as text, so their format must stay that of the rows which are there.
-	return open(ctx, sqlite.Open(name+"?_pragma=journal_mode(WAL)&_pragma=busy_timeout(10000)&_txlock=immediate&_time_format=sqlite"), false)
+	const (
+		locking = "_pragma=journal_mode(WAL)&_pragma=busy_timeout(10000)&_txlock=immediate"
+		// SQLite compares times as text, so their format must stay that of the rows which are there.
+		// Other text must not be taken for a time, however it looks.
+		times = "_time_format=sqlite&_timezone=UTC&_texttotime=0"
+	)
+	return open(ctx, sqlite.Open(name+"?"+locking+"&"+times), false)
 }
 
 // OpenMySQL opens the tables in a database, and if need be creates them.

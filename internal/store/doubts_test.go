@@ -1,0 +1,42 @@
+package store
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestKeysAreKeptUpToALimit(t *testing.T) {
+	s := openNew(t)
+	var keys []string
+	for i := range MaxKeptKeys + 5 {
+		keys = append(keys, fmt.Sprint("user:", i))
+	}
+	recorded, err := s.Keep(t.Context(), "user", keys)
+	require.NoError(t, err)
+	require.Equal(t, MaxKeptKeys, recorded)
+	require.True(t, s.Snapshot().Kept["user"].Has(keys[0]))
+	require.False(t, s.Snapshot().Kept["user"].Has(keys[MaxKeptKeys]))
+}
+
+func TestKeptKeysAreDecodedAgainOnlyWhenTheyChange(t *testing.T) {
+	ctx := t.Context()
+	s := openNew(t)
+	_, err := s.Keep(ctx, "user", []string{"user:a", "user:b"})
+	require.NoError(t, err)
+	before := s.Snapshot().Kept["user"]
+	_, err = s.Keep(ctx, "other", []string{"other:a"})
+	require.NoError(t, err)
+	require.Equal(t, reflect.ValueOf(before).Pointer(), reflect.ValueOf(s.Snapshot().Kept["user"]).Pointer())
+
+	for _, reopened := range []string{"user:a", "user:b"} {
+		count, err := s.Reopen(ctx, "user", func(key string) bool { return key == reopened })
+		require.NoError(t, err)
+		require.Equal(t, 1, count)
+		require.False(t, s.Snapshot().Kept["user"].Has(reopened))
+	}
+	require.Equal(t, 2, s.Snapshot().Doubts["user"])
+	require.Len(t, before, 2)
+}
