@@ -7,10 +7,15 @@ export RAPID_NOFAILFILE := 1
 # Only the race detector needs cgo. Without it, all else shares one set of compiled packages.
 export CGO_ENABLED := 0
 
+MODULES := client client/gormplugin .
+# Runs a command in each module, until it fails.
+each-module = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
+
 .PHONY: build servers demo test test-matrix test-extras lint fuzz bench races dist test-dist test-upgrade chaos chaos-short chaos-mutants
 
+# The tag leaves out a codec of gin's that the API does not use.
 build:
-	go build -o bin/unstale ./cmd/unstale
+	go build -tags nomsgpack -o bin/unstale ./cmd/unstale
 
 servers:
 	@scripts/fetch default $(UNSTALE_MYSQL) $(UNSTALE_REDIS)
@@ -24,7 +29,7 @@ RACE := $(if $(filter 1 darwin,$(shell CGO_ENABLED= go env CGO_ENABLED GOOS)),-r
 
 test: servers
 	$(if $(RACE),,@echo "The tests run without the race detector, which needs a C compiler." >&2)
-	$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...
+	$(call each-module,$(if $(RACE),CGO_ENABLED=1) go test $(RACE) -count=1 -parallel=4 -timeout=20m $(ARGS) ./...)
 
 # The whole suite on every server that unstale supports.
 test-matrix:
@@ -40,8 +45,9 @@ test-extras: servers
 
 lint:
 	@scripts/fetch lint
-	go vet -tags extras ./...
-	.servers/lint/bin/golangci-lint run
+	$(call each-module,go mod tidy -diff)
+	$(call each-module,go vet -tags extras ./...)
+	$(call each-module,"$(CURDIR)/.servers/lint/bin/golangci-lint" run)
 	go run go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0 ./workflows/...
 
 bench: build servers
@@ -50,7 +56,7 @@ bench: build servers
 
 fuzz:
 	for package in $$(grep -rl '^func Fuzz' --include='*_test.go' api client internal models | xargs -n1 dirname); do \
-		go test -run '^$$' -fuzz . -fuzztime $(or $(FUZZTIME),30s) ./$$package || exit; \
+		go test -C $$package -run '^$$' -fuzz . -fuzztime $(or $(FUZZTIME),30s) || exit; \
 	done
 
 races: servers

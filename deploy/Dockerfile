@@ -8,7 +8,7 @@ COPY client/gormplugin/go.mod client/gormplugin/
 RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION=dev
-RUN GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
+RUN GOOS=$TARGETOS GOARCH=$TARGETARCH go build -tags nomsgpack -trimpath \
     -ldflags "-s -w -X github.com/unstale/unstale/internal/app.version=$VERSION" -o /unstale ./cmd/unstale \
     && mkdir /data
 

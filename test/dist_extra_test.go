@@ -44,7 +44,7 @@ func TestPackagedByGoInstall(t *testing.T) {
 	t.Parallel()
 	clone, bin := t.TempDir(), t.TempDir()
 	runIn(t, clone, nil, "git", "clone", "file://"+testenv.Root(), ".")
-	runIn(t, clone, []string{"GOBIN=" + bin}, "go", "install", "-buildvcs=true", "./cmd/unstale")
+	runIn(t, clone, []string{"GOBIN=" + bin}, "go", "install", "-tags", "nomsgpack", "-buildvcs=true", "./cmd/unstale")
 	require.NoError(t, os.RemoveAll(clone))
 	requireItServes(t, filepath.Join(bin, "unstale"))
 }

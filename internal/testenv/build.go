@@ -12,7 +12,7 @@ import (
 func Build(t T, flags ...string) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "unstale")
-	cmd := exec.Command("go", append(append([]string{"build", "-o", binary}, flags...), "./cmd/unstale")...)
+	cmd := exec.Command("go", append(append([]string{"build", "-tags", "nomsgpack", "-o", binary}, flags...), "./cmd/unstale")...)
 	if len(flags) == 0 { // as make builds it, from the packages that are compiled already
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
