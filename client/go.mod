@@ -1,12 +1,12 @@
 module github.com/unstale/unstale/client
 
-go 1.24.0
+go 1.24
 
 require (
-	github.com/maypok86/otter/v2 v2.3.0
-	github.com/redis/go-redis/v9 v9.7.3
+	github.com/maypok86/otter/v2 v2.2.1 // v2.3.0 compiles testify into its importers
+	github.com/redis/go-redis/v9 v9.3.0
 	github.com/sigurn/crc16 v0.0.0-20211026045750-20ab5afb07e3
-	github.com/stretchr/testify v1.11.1
+	github.com/stretchr/testify v1.10.0
 	pgregory.net/rapid v1.2.0
 )
 
@@ -15,5 +15,6 @@ require (
 	github.com/davecgh/go-spew v1.1.1 // indirect
 	github.com/dgryski/go-rendezvous v0.0.0-20200823014737-9f7001d12a5f // indirect
 	github.com/pmezard/go-difflib v1.0.0 // indirect
+	golang.org/x/sys v0.34.0 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
 )
