@@ -9,7 +9,7 @@ import (
 	"github.com/unstale/unstale/internal/store"
 )
 
-// Gauges exports the reader's report and the board, as they are at each scrape.
+// Gauges exports the reader's report and the state, as they are at each scrape.
 type Gauges struct{ *Server }
 
 // Describe implements prometheus.Collector. Describing nothing lets Collect name its own metrics.
@@ -45,12 +45,13 @@ func (g Gauges) Collect(out chan<- prometheus.Metric) {
 	for _, m := range g.Catalog {
 		labels := prometheus.Labels{"model": m.Name}
 		_, paused := m.PausedBy(snapshot.Switches)
-		_, owed := snapshot.Sweep(m.Name)
+		_, sweepPending := snapshot.Sweep(m.Name)
 		gauge("model_lag_seconds", "The age of the time before which every commit is in the model's keys.", age(report.Model(m.Name).FreshAt), labels)
+		gauge("model_stuck", "1 while the model's refreshes fail or are slow.", flag(report.Model(m.Name).Fault != nil), labels)
 		gauge("dead_letters", "Open dead letters.", float64(snapshot.DeadLetters[m.Name]), labels)
 		gauge("paused", "1 if a switch pauses some or all of the model's changes.", flag(paused), labels)
 		gauge("parked_keys", "Keys that a pause is holding.", float64(snapshot.ParkedKeys(func(p store.Parked) bool { return p.Model == m.Name })), labels)
 		gauge("keys_in_doubt", "Keys that a sweep has left, because they may be other data.", float64(snapshot.Doubts[m.Name]), labels)
-		gauge("sweep_owed", "1 if the model is owed a sweep.", flag(owed), labels)
+		gauge("sweep_owed", "1 if the model waits for a sweep.", flag(sweepPending), labels)
 	}
 }

@@ -39,7 +39,7 @@ type Status struct {
 	Backlog          models.Backlog        `json:"backlog"`
 	Transactions     int64                 `json:"transactions" doc:"Those that the reader has applied since it began"`
 	RetentionSeconds float64               `json:"binlog_retention_seconds,omitempty" doc:"How much longer MySQL will keep the log at the position"`
-	Fallback         bool                  `json:"fallback" doc:"Temporal is out, and dirty keys are being deleted without it"`
+	Fallback         bool                  `json:"fallback" doc:"Temporal or its workers are out, and dirty keys are being deleted without them"`
 	DeadLetters      int                   `json:"dead_letters"`
 	Switches         models.Switches       `json:"switches,omitempty" doc:"Those in force"`
 	Models           []ModelStatus         `json:"models"`
@@ -67,7 +67,9 @@ type ModelStatus struct {
 	Strategy catalog.Strategy `json:"strategy"`
 	Table    string           `json:"table"`
 	Keys     []string         `json:"keys"`
+	Healthy  bool             `json:"healthy" doc:"The model has no problem of its own"`
 	Freshness
+	Stuck       *Stuck   `json:"stuck,omitempty" doc:"Its refreshes fail or are slow; its changed keys are deleted, and filled when it recovers"`
 	WaitingFor  string   `json:"waiting_for,omitempty"`
 	Paused      bool     `json:"paused" doc:"A switch pauses some or all of its changes"`
 	ParkedKeys  int      `json:"parked_keys,omitempty" doc:"Those that a pause is holding"`
@@ -80,6 +82,12 @@ type ModelStatus struct {
 	DeleteHitShare *float64 `json:"delete_hit_share" doc:"The share of deletes that found their key"`
 
 	replicasBehind bool
+}
+
+// Stuck says why a model is stuck, and where its retries can be seen.
+type Stuck struct {
+	models.Fault
+	URL string `json:"url,omitempty" doc:"The workflow's page in the Temporal UI"`
 }
 
 // Synced is the answer to a sync.
@@ -152,8 +160,14 @@ func (s *Server) Status(ctx context.Context) Status {
 	for _, m := range s.Catalog {
 		model := modelStatus(m, report.Model(m.Name), snapshot, counts[m.Name])
 		s.addDoubts(ctx, &model)
-		status.Models, status.DeadLetters = append(status.Models, model), status.DeadLetters+model.DeadLetters
-		status.Problems = append(status.Problems, model.problems(m, lately[m.Name])...)
+		if fault := report.Model(m.Name).Fault; fault != nil {
+			model.Stuck = &Stuck{Fault: *fault, URL: s.Temporal.Link(fault.Workflow)}
+		}
+		problems := model.problems(m, lately[m.Name])
+		model.Healthy = len(problems) == 0
+		status.Models = append(status.Models, model)
+		status.DeadLetters += model.DeadLetters
+		status.Problems = append(status.Problems, problems...)
 	}
 	status.Healthy = len(status.Problems) == 0
 	return status
@@ -168,7 +182,8 @@ func modelStatus(m *catalog.Model, progress models.Behind, snapshot *store.Snaps
 	_, status.Paused = m.PausedBy(snapshot.Switches)
 	for _, sweep := range snapshot.Sweeps {
 		if sweep.Model == m.Name {
-			status.SweepOwed, status.replicasBehind = sweep.Reason, status.replicasBehind || sweep.Late
+			status.SweepOwed = sweep.Reason
+			status.replicasBehind = status.replicasBehind || sweep.Late
 		}
 	}
 	if counts.Checked > 0 {
@@ -190,7 +205,9 @@ func (s ModelStatus) problems(m *catalog.Model, lately models.Counts) (problems 
 	if s.KeysInDoubt > 0 {
 		add("%s", s.doubtProblem())
 	}
-	if s.ParkedKeys > 0 && s.Paused {
+	if s.Stuck != nil {
+		add("stuck for %s: %s", time.Since(s.Stuck.Since).Truncate(time.Second), s.Stuck.Fault)
+	} else if s.ParkedKeys > 0 && s.Paused {
 		add("paused, with %d keys waiting", s.ParkedKeys)
 	} else if s.WaitingFor != "" && s.FreshAt.IsZero() && s.KeysInDoubt == 0 {
 		add("its keys may be of any age, waiting for %s", s.WaitingFor)

@@ -83,6 +83,24 @@ func (b Batch) Split(maxKeys int) []Batch {
 	return parts
 }
 
+// Cut returns the first keys of a batch, and the rest.
+func (b Batch) Cut(keys int) (first, rest Batch) {
+	first, rest = b, b
+	first.Work = nil
+	for ; len(rest.Work) > 0 && keys >= len(rest.Work[0].Targets); rest.Work = rest.Work[1:] {
+		first.Work = append(first.Work, rest.Work[0])
+		keys -= len(rest.Work[0].Targets)
+	}
+	if len(rest.Work) > 0 && keys > 0 {
+		rest.Work = slices.Clone(rest.Work)
+		head := rest.Work[0]
+		head.Targets = head.Targets[:keys:keys]
+		rest.Work[0].Targets = rest.Work[0].Targets[keys:]
+		first.Work = append(first.Work, head)
+	}
+	return first, rest
+}
+
 // Merge returns the keys of both batches, each once, under the origin of the second. It uses no
 // map, so that workflows may call it.
 func (b Batch) Merge(other Batch) Batch {

@@ -34,6 +34,23 @@ type Behind struct {
 	FreshAt time.Time `json:"fresh_at,omitzero"`
 	Synced  int64     `json:"synced,omitempty"`
 	Reason  string    `json:"reason"`
+	Fault *Fault `json:"fault,omitempty"`
+}
+
+// Fault says why a model is stuck.
+type Fault struct {
+	Cause    string    `json:"cause"`
+	Workflow string    `json:"workflow_id,omitempty" doc:"The workflow that shows the retries; a lookup has none"`
+	Since    time.Time `json:"since"`
+	// TemporalOut says that Temporal, or the lack of a worker, is the cause.
+	TemporalOut bool `json:"temporal_out,omitempty" doc:"Temporal does not run the workflow"`
+}
+
+func (f Fault) String() string {
+	if f.Workflow == "" {
+		return f.Cause
+	}
+	return f.Cause + " (workflow " + f.Workflow + ")"
 }
 
 // Backlog is the work that has been committed and is not yet in the cache.
@@ -62,16 +79,26 @@ func (r *Report) Oldest() time.Time {
 	return oldest
 }
 
-// Blocked builds the error of a sync that stopped before it knew which work to wait for. steps are
-// what it was doing then, which need not be the real cause. So the error also lists all that holds
-// up the model or, given none, any model.
+// Blocked builds the error of a sync that has run out of time. steps are what it was waiting for
+// then, which need not be the real cause. So the error also lists what holds up the model or, given
+// none, the first few models.
 func (r *Report) Blocked(model string, steps ...string) Blocked {
+	const maxModels = 10
 	problems := strings.Join(r.Problems, "\n")
 	steps = slices.DeleteFunc(steps, func(step string) bool { return strings.Contains(problems, step) })
-	blocked := Blocked(slices.Concat(steps, r.Problems, r.Blockers))
-	for _, name := range slices.Sorted(maps.Keys(r.Behind)) {
-		if model == "" || model == name {
-			blocked = append(blocked, r.Behind[name].Reason)
+	all := slices.Concat(steps, r.Problems, r.Blockers)
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Behind)), func(name string) bool { return model != "" && name != model })
+	for _, name := range names[:min(len(names), maxModels)] {
+		behind := r.Behind[name]
+		all = append(all, behind.Reason)
+		if behind.Fault != nil {
+			all = append(all, name+", which is stuck: "+behind.Fault.String())
+		}
+	}
+	var blocked Blocked
+	for _, cause := range all {
+		if !slices.Contains(blocked, cause) {
+			blocked = append(blocked, cause)
 		}
 	}
 	return blocked

@@ -19,6 +19,7 @@ type Registry interface {
 // Register registers every workflow under its name.
 func Register(r Registry) {
 	r.RegisterWorkflowWithOptions(ApplyChanges, workflow.RegisterOptions{Name: models.ApplyWorkflow})
+	r.RegisterWorkflowWithOptions(RetryModel, workflow.RegisterOptions{Name: models.RetryWorkflow})
 	r.RegisterWorkflowWithOptions(SecondDelete, workflow.RegisterOptions{Name: models.SecondDeleteWorkflow})
 	r.RegisterWorkflowWithOptions(Aggregate, workflow.RegisterOptions{Name: models.AggregateWorkflow})
 	r.RegisterWorkflowWithOptions(Inbox, workflow.RegisterOptions{Name: models.InboxWorkflow})
@@ -39,15 +40,15 @@ func durably(ctx workflow.Context) workflow.Context {
 
 // refresh makes a batch's keys right. A local activity is quick, but its retries would not show in
 // the UI, so a regular one takes over after its first failure.
-func refresh[Batch any](ctx workflow.Context, activity string, batch Batch) (outcome models.Outcome, err error) {
+func refresh[Batch any](ctx workflow.Context, activity string, batch Batch) (applied models.Applied, err error) {
 	once := workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
 		StartToCloseTimeout: time.Minute,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 	})
-	if err = workflow.ExecuteLocalActivity(once, activity, batch).Get(ctx, &outcome); err != nil {
-		err = workflow.ExecuteActivity(durably(ctx), activity, batch).Get(ctx, &outcome)
+	if err = workflow.ExecuteLocalActivity(once, activity, batch).Get(ctx, &applied); err != nil {
+		err = workflow.ExecuteActivity(durably(ctx), activity, batch).Get(ctx, &applied)
 	}
-	return outcome, err
+	return applied, err
 }
 
 // historyIsLong reports whether a long-running workflow should continue as new after so many rounds.

@@ -10,9 +10,12 @@ import (
 // markerInterval is how often the marker row is looked for.
 const markerInterval = time.Minute
 
-// keepMarker creates the marker table, and says so if it goes. It must not bring it back: a restore
+// markerWatch creates the marker table, and says so if it goes. It must not bring it back: a restore
 // that is about to do that would fail.
-func (s *Service) keepMarker(ctx context.Context) {
+type markerWatch struct{ *Service }
+
+// Run implements starter.Task.
+func (s markerWatch) Run(ctx context.Context) {
 	if !s.Config.Sources.Binlog {
 		return
 	}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -18,21 +17,10 @@ import (
 	"sync"
 	"time"
 
-	"go.temporal.io/sdk/worker"
-
-	"github.com/unstale/unstale/activities"
 	"github.com/unstale/unstale/api"
-	"github.com/unstale/unstale/internal/audit"
 	"github.com/unstale/unstale/internal/config"
-	"github.com/unstale/unstale/internal/jobs"
-	"github.com/unstale/unstale/internal/ownership"
-	"github.com/unstale/unstale/internal/purge"
-	"github.com/unstale/unstale/internal/refresh"
 	"github.com/unstale/unstale/internal/store"
 	"github.com/unstale/unstale/internal/temporal"
-	"github.com/unstale/unstale/models"
-	"github.com/unstale/unstale/starter"
-	"github.com/unstale/unstale/workflows"
 )
 
 // Role is a part of the service that can run on its own.
@@ -118,7 +106,9 @@ func (s *Service) Run(ctx context.Context) error {
 			return err
 		}
 		parts.Go(func() { dev.Supervise(background, child, s.log) })
-		info.Address, info.UI, s.options.HostPort = dev.Address, cmp.Or(info.UI, dev.UI), dev.Address
+		info.Address = dev.Address
+		info.UI = cmp.Or(info.UI, dev.UI)
+		s.options.HostPort = dev.Address
 		if err := s.dialTemporal(ctx); err != nil {
 			return err
 		}
@@ -137,7 +127,7 @@ func (s *Service) Run(ctx context.Context) error {
 		defer w.Stop()
 	}
 	server := &api.Server{
-		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: reader{node, s.inboxes()}, Inspector: acts.Jobs, Doubts: acts.Jobs.Auditor,
+		Token: s.apiToken, ReadToken: s.Config.API.ReadToken, Version: Version(), Catalog: s.Catalog, Reader: readerWithInboxes{node.Reader, s.inboxes()}, Inspector: acts.Jobs, Doubts: acts.Jobs.Auditor,
 		Jobs: manager, Store: s.store, Metrics: s.metrics, Temporal: info, Log: s.log,
 		Intake: node.Intake, Inboxes: s.inboxes().IDs(), NoBinlog: !s.Config.Sources.Binlog,
 	}
@@ -148,53 +138,6 @@ func (s *Service) Run(ctx context.Context) error {
 		return nil
 	}
 	return node.Run(ctx)
-}
-
-func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs) {
-	host, _ := os.Hostname()
-	node := &starter.Node{}
-	peers := &ownership.Peers{MySQL: s.MySQL, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment, Since: s.store.CreatedAt}
-	owners := &ownership.Classifier{MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Snapshot().Kept[model] }}
-	refresher := refresh.New(refresh.Deps{
-		Catalog: s.Catalog, MySQL: s.MySQL, Connections: s.Config.MySQL.Connections, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log,
-	})
-	auditor := &audit.Auditor{Refresher: refresher, Settler: node}
-	sampler := &audit.Sampler{Auditor: auditor, Keys: s.Config.Proof.Keys, Interval: s.Config.Proof.Interval.Std()}
-	reviewer := &audit.DoubtReviewer{Auditor: auditor}
-	signals := s.newIntake()
-	acts := &activities.Activities{
-		Refresher: refresher, Jobs: &jobs.Runner{Auditor: auditor}, Intake: signals, Store: s.store, Metrics: s.metrics, Log: s.log,
-		Purges: &purge.Caller{Catalog: s.Catalog, Store: s.store, Metrics: s.metrics, Log: s.log},
-	}
-	manager := &jobs.Jobs{Temporal: s.temporal, Store: s.store, MySQL: s.MySQL, RateLimit: s.Config.Jobs.RateLimit}
-	housekeeper := &jobs.Housekeeper{Jobs: manager, Catalog: s.Catalog, Former: slices.Collect(maps.Keys(s.store.Snapshot().Fingerprints)), Log: s.log}
-	node.Deps = starter.Deps{
-		Instance: fmt.Sprintf("%s/%d", host, os.Getpid()), Budget: s.Config.Temporal.WorkflowsPerSecond, FallbackAfter: s.Config.Temporal.FallbackAfter.Std(),
-		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Store: s.store, Temporal: s.temporal, Metrics: s.metrics, Log: s.log,
-		Discard: refresher.Delete, Sweep: manager.Sweep, Sources: s.Config.Sources, Intake: signals,
-		Duties: []func(context.Context){
-			sampler.Run,
-			housekeeper.Run,
-			reviewer.Run,
-			s.keepInboxes,
-			s.keepMarker,
-		},
-	}
-	return node, acts, manager
-}
-
-func (s *Service) startWorker(acts *activities.Activities) (worker.Worker, error) {
-	worker.SetBinaryChecksum(Version()) // or it would hash the whole executable
-	w := worker.New(s.temporal, s.store.Deployment.TaskQueue(), worker.Options{
-		WorkerStopTimeout: 2 * time.Second, DeadlockDetectionTimeout: 10 * time.Second,
-		MaxConcurrentActivityExecutionSize: 100, MaxHeartbeatThrottleInterval: time.Second,
-	})
-	workflows.Register(w)
-	acts.Register(w)
-	if err := w.Start(); err != nil {
-		return nil, fmt.Errorf("start the Temporal worker: %w", err)
-	}
-	return w, nil
 }
 
 // listen serves HTTP until stop is called.

@@ -33,9 +33,12 @@ func (s *Service) inboxes() intake.Inboxes {
 	return intake.Inboxes{Temporal: s.temporal, Deployment: s.store.Deployment, Count: s.Config.Sources.Inboxes}
 }
 
-// keepInboxes starts an inbox again if it was terminated, or if Temporal has lost its data.
-func (s *Service) keepInboxes(ctx context.Context) {
-	wait.Every(ctx, 10*time.Second, func() { s.openInboxes(ctx) })
+// inboxOpener starts an inbox again if it was terminated, or if Temporal has lost its data.
+type inboxOpener struct{ *Service }
+
+// Run implements starter.Task.
+func (o inboxOpener) Run(ctx context.Context) {
+	wait.Every(ctx, 10*time.Second, func() { o.openInboxes(ctx) })
 }
 
 func (s *Service) openInboxes(ctx context.Context) {
@@ -46,17 +49,17 @@ func (s *Service) openInboxes(ctx context.Context) {
 	}
 }
 
-// A reader is a node whose syncs also cover the signals that are still in the inboxes.
-type reader struct {
-	*starter.Node
+// readerWithInboxes makes a sync also cover the signals that are still in the inboxes.
+type readerWithInboxes struct {
+	*starter.Reader
 	inboxes intake.Inboxes
 }
 
 // Sync implements api.Reader.
-func (r reader) Sync(ctx context.Context, model string) error {
+func (r readerWithInboxes) Sync(ctx context.Context, model string) error {
 	if steps := r.inboxes.Flush(ctx); len(steps) > 0 {
 		report := r.Report()
 		return report.Blocked(model, steps...)
 	}
-	return r.Node.Sync(ctx, model)
+	return r.Reader.Sync(ctx, model)
 }

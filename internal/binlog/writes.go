@@ -10,8 +10,8 @@ import (
 	"github.com/unstale/unstale/models/catalog"
 )
 
-// StatementLogged is the reason for the sweeps that follow a write which was logged as its SQL.
-const StatementLogged = "a write was logged as a statement; set binlog_format to ROW on every connection"
+// statementLogged is the reason for the sweeps that follow a write which was logged as its SQL.
+const statementLogged = "a write was logged as a statement; set binlog_format to ROW on every connection"
 
 // A writeTracer finds the tables that such writes can change.
 //
@@ -43,7 +43,9 @@ func (s *session) write(ctx context.Context, access sqltext.Access) error {
 		affected.All = true
 	}
 	isAffected := func(_ *catalog.Model, table models.TableName) bool { return affected.Includes(table) }
-	s.tx.Dirtied = append(s.tx.Dirtied, s.Catalog.Sweeps(isAffected, StatementLogged, s.Policy)...)
+	sweeps := s.Catalog.Sweeps(isAffected, statementLogged, s.Policy)
+	s.tx.Dirtied = append(s.tx.Dirtied, sweeps...)
+	s.tx.AsStatement = s.tx.AsStatement || len(sweeps) > 0
 	return nil
 }
 

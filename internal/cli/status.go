@@ -38,7 +38,7 @@ func (s *session) printStatus(status api.Status) {
 	s.table("MODEL\tSTRATEGY\tLAG\tCONSISTENCY\tDELETE HITS\tDEAD LETTERS\tNOTE", func(row func(...any)) {
 		for _, m := range status.Models {
 			consistency := optional(m.Consistency, "%.2f%%", 100) + when(m.Checked > 0, fmt.Sprintf(" of %d", m.Checked))
-			row(m.Name, m.Strategy, optional(m.LagSeconds, "%.1fs", 1), consistency, optional(m.DeleteHitShare, "%.1f%%", 100), m.DeadLetters, cmp.Or(m.WaitingFor, when(m.Paused, "paused")))
+			row(m.Name, m.Strategy, optional(m.LagSeconds, "%.1fs", 1), consistency, optional(m.DeleteHitShare, "%.1f%%", 100), m.DeadLetters, cmp.Or(when(m.Stuck != nil, "stuck"), m.WaitingFor, when(m.Paused, "paused")))
 		}
 	})
 }

@@ -23,12 +23,13 @@ func (l *Lease) TakeQueued(ctx context.Context, pausing []uint64, limit int) (ro
 	return rows, wrap("take queued keys", err)
 }
 
-// ReturnQueued makes the rows that were taken, and not finished, ready to take again.
+// ReturnQueued makes the rows that were taken, and not finished, ready to take again. It leaves
+// those of SaveOverflow, which were never taken.
 func (l *Lease) ReturnQueued(ctx context.Context) error {
-	return wrap("return queued keys", l.store.with(ctx).Model(&Queued{}).Where("taken_in = ?", l.State.Term).Update("taken_in", 0).Error)
+	return wrap("return queued keys", l.store.with(ctx).Model(&Queued{}).Where("taken_in = ? AND model <> ?", l.State.Term, overflowModel).Update("taken_in", 0).Error)
 }
 
-// FinishQueued deletes rows whose keys are right.
+// FinishQueued deletes rows whose keys a crash can no longer lose.
 func (s *Store) FinishQueued(ctx context.Context, ids []uint64) error {
 	return s.change(ctx, "finish queued keys", func(tx *gorm.DB) error { return tx.Delete(&Queued{}, ids).Error })
 }

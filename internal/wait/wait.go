@@ -18,6 +18,15 @@ func Sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
+// For returns when done is closed, limit has passed or ctx ends.
+func For(ctx context.Context, done <-chan struct{}, limit time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-done:
+	case <-time.After(limit):
+	}
+}
+
 // Every calls do after each interval, until ctx ends.
 func Every(ctx context.Context, interval time.Duration, do func()) {
 	for Sleep(ctx, interval) == nil {

@@ -212,3 +212,6 @@ func (c *Cache) limitIfDown(ctx context.Context, key string) (context.Context, c
 	}
 	return context.WithTimeout(ctx, downTimeout)
 }
+
+// IsCluster reports whether Redis is a Cluster, whose shards can be down by themselves.
+func (c *Cache) IsCluster() bool { return c.cluster != nil }

@@ -1,0 +1,85 @@
+package dispatch
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/unstale/unstale/models"
+)
+
+// faults says whether one of a model's queues is stuck, and why.
+type faults struct {
+	model string
+	log   *slog.Logger
+
+	mu    sync.Mutex
+	fault *models.Fault
+	cause string // of the last fault, even if that has ended
+}
+
+// set records a fault in place of any other or, given nil, that the queue works.
+func (f *faults) set(fault *models.Fault) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.replace(fault)
+}
+
+// begin records a fault unless there is one, which its retries have described better by now.
+func (f *faults) begin(fault models.Fault) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.fault == nil {
+		f.replace(&fault)
+	}
+}
+
+func (f *faults) replace(fault *models.Fault) {
+	if fault == nil {
+		if f.fault != nil {
+			f.log.Info("a model is no longer stuck", "model", f.model)
+		}
+		f.fault = nil
+		return
+	}
+	next := *fault
+	if f.fault != nil {
+		next.Since = f.fault.Since
+	} else {
+		next.Since = time.Now().UTC()
+		f.log.Warn("a model is stuck, and the others go on without it", "model", f.model, "cause", next.Cause, "workflow", next.Workflow)
+	}
+	f.fault = &next
+	f.cause = next.Cause
+}
+
+// retryingIn records that Temporal is running the workflow that may end the fault.
+func (f *faults) retryingIn(workflow string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.fault != nil {
+		f.replace(&models.Fault{Cause: f.fault.Cause, Workflow: workflow})
+	}
+}
+
+// stillSlow records that a retry has succeeded, but too slowly to end the fault.
+func (f *faults) stillSlow(cause string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.fault != nil {
+		f.replace(&models.Fault{Cause: cause, Workflow: f.fault.Workflow})
+	}
+}
+
+// current returns the fault, which must not be changed, or nil.
+func (f *faults) current() *models.Fault {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.fault
+}
+
+func (f *faults) lastCause() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.cause
+}

@@ -1,0 +1,90 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/unstale/unstale/internal/wait"
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+	"github.com/unstale/unstale/starter/batcher"
+)
+
+// A lookupQueue runs one model's lookups, and hands the keys that they find to the next batch. The
+// other models never wait for them. While they cannot run they are kept like keys, but nothing can be
+// deleted: their keys are not known.
+type lookupQueue struct {
+	*batcher.Queue
+	d      *Dispatcher
+	model  *catalog.Model
+	faults *faults
+}
+
+func (d *Dispatcher) lookupQueue(m *catalog.Model) *lookupQueue {
+	return getQueue(d, queueID{purpose: forLookups, model: m.Name}, func() *lookupQueue {
+		q := &lookupQueue{d: d, model: m, faults: &faults{model: m.Name, log: d.Log}}
+		q.Queue = batcher.NewQueue(d.Overflow, batcher.QueueOptions{Model: m.Name, Reason: "the lookups of " + m.Name, Parallel: 1, Deliver: q.deliver})
+		return q
+	})
+}
+
+func (q *lookupQueue) add(ctx context.Context, changes batcher.Changes) error {
+	return q.d.addOrSweep(ctx, q.Queue, q.model.Name, changes)
+}
+
+func (q *lookupQueue) currentFault() *models.Fault { return q.faults.current() }
+
+// lookupsAtOnce bounds the lookups whose keys are held in memory together.
+const lookupsAtOnce = 2000
+
+func (q *lookupQueue) deliver(ctx context.Context, delivery batcher.Delivery) error {
+	defer q.faults.set(nil)
+	for _, part := range delivery.Batch.Split(lookupsAtOnce) {
+		changes := delivery.HandOn(part.Work)
+		if err := q.resolve(ctx, changes.Dirty); err != nil {
+			return err
+		}
+		if len(changes.Dirty) == 0 {
+			continue
+		}
+		if _, err := q.d.Batcher.Resubmit(ctx, q.model.Name, changes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resolve replaces the lookups in dirty with their keys. It leaves them if the model is paused.
+func (q *lookupQueue) resolve(ctx context.Context, dirty models.Dirty) error {
+	running, stop := until(ctx, func() bool { return q.d.isPaused(q.model.Name) })
+	defer stop()
+	for try := range wait.Backoff(running, 50*time.Millisecond, time.Second) {
+		if q.d.isPaused(q.model.Name) {
+			break
+		}
+		err := q.try(running, dirty, try > 1)
+		if running.Err() != nil {
+			break
+		}
+		if err == nil {
+			q.faults.set(nil)
+			break
+		}
+		q.faults.set(&models.Fault{Cause: err.Error()})
+	}
+	return ctx.Err()
+}
+
+func (q *lookupQueue) try(ctx context.Context, dirty models.Dirty, isRetry bool) error {
+	if isRetry {
+		retries := q.d.queues.lookupRetries
+		if err := retries.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer retries.Release(1)
+	}
+	if _, err := q.d.Lookups.Expect(ctx, models.Origin{Schema: q.d.Commits.Origin().Schema}); err != nil {
+		return err
+	}
+	return q.d.Lookups.Resolve(ctx, q.d.Catalog, dirty)
+}

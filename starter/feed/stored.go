@@ -1,0 +1,157 @@
+package feed
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/unstale/unstale/internal/store"
+	"github.com/unstale/unstale/internal/wait"
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/starter/batcher"
+	"github.com/unstale/unstale/starter/health"
+	"github.com/unstale/unstale/starter/pending"
+	"github.com/unstale/unstale/starter/watermark"
+)
+
+// KeySink takes keys whose commits are visible. Both methods return the batch that has them.
+type KeySink interface {
+	AddVisible(ctx context.Context, dirty models.Dirty, origin models.Origin) (pending.Seq, error)
+	Resubmit(ctx context.Context, model string, changes batcher.Changes) (pending.Seq, error)
+}
+
+// Stored is the feed of the keys that are queued in the state: those of signals, those whose pause
+// has ended, and the backlogs that an earlier reader left. It deletes each row once its work is safe.
+type Stored struct {
+	store   *store.Store
+	lease   *store.Lease
+	sink    KeySink
+	pending *pending.Tracker
+	health  *health.Health
+
+	draining *semaphore.Weighted // a mutex that a sync can give up on
+	// interrupted says that rows may have been marked as taken, and not handed on.
+	interrupted bool
+
+	mu    sync.Mutex
+	taken []takenRow // in the order of their batches
+}
+
+type takenRow struct {
+	id  uint64
+	seq pending.Seq
+}
+
+// NewStored returns the feed.
+func NewStored(state *store.Store, lease *store.Lease, sink KeySink, tracker *pending.Tracker, health *health.Health) *Stored {
+	return &Stored{store: state, lease: lease, sink: sink, pending: tracker, health: health, draining: semaphore.NewWeighted(1)}
+}
+
+// Run implements Feed.
+func (s *Stored) Run(ctx context.Context) {
+	interval := time.Second
+	if s.store.Shared { // another instance may add rows, which this one is not told of
+		interval = signalInterval
+	}
+	for ctx.Err() == nil {
+		changed := s.store.Changed()
+		_ = s.health.Note(ctx, health.UsingState, s.drain(ctx))
+		wait.For(ctx, changed, interval)
+	}
+}
+
+// Mark implements Feed.
+func (s *Stored) Mark(ctx context.Context, _ time.Time) (watermark.Mark, error) {
+	return watermark.Mark{}, s.health.Note(ctx, health.UsingState, s.drain(ctx))
+}
+
+// rowsAtOnce is how many rows are read together; each may hold a full batch.
+const rowsAtOnce = 8
+
+// drain returns once every row that was ready at the call is in a batch.
+func (s *Stored) drain(ctx context.Context) error {
+	if err := s.draining.Acquire(ctx, 1); err != nil {
+		return fmt.Errorf("queued keys are waiting for room: %w", err)
+	}
+	defer s.draining.Release(1)
+	if s.interrupted {
+		if err := s.lease.ReturnQueued(ctx); err != nil {
+			return err
+		}
+	}
+	s.interrupted = true
+	for more := true; more; {
+		switches := s.store.Snapshot().Switches
+		var inForce []uint64
+		for _, sw := range switches {
+			inForce = append(inForce, sw.ID)
+		}
+		rows, err := s.lease.TakeQueued(ctx, inForce, rowsAtOnce)
+		if err != nil {
+			return err
+		}
+		for _, row := range rows {
+			if err := s.handOn(ctx, row, switches); err != nil {
+				return err
+			}
+		}
+		more = len(rows) == rowsAtOnce
+	}
+	s.interrupted = false
+	return nil
+}
+
+func (s *Stored) handOn(ctx context.Context, row store.Queued, switches models.Switches) (err error) {
+	for i, work := range row.Batch.Work {
+		if _, inForce := switches.Find(work.PausedBy); !inForce {
+			row.Batch.Work[i].PausedBy = 0
+		}
+	}
+	var seq pending.Seq
+	if row.PausedBy == 0 {
+		seq, err = s.sink.AddVisible(ctx, row.Batch.Dirty(), row.Batch.Origin)
+	} else { // they stay as old as the pause, even once this row is gone
+		stale := s.pending.OldestStale(func(w pending.Work) bool { return w.Model == row.Model })
+		seq, err = s.sink.Resubmit(ctx, row.Model, batcher.Changes{Dirty: row.Batch.Dirty(), Age: pending.Age{Stale: stale, Unsaved: pending.None}})
+	}
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken = append(s.taken, takenRow{row.ID, seq})
+	return nil
+}
+
+// Commit implements Feed. It deletes the rows that are no longer needed.
+func (s *Stored) Commit(ctx context.Context, before pending.Seq) error {
+	for {
+		ids := s.safeRows(before)
+		if len(ids) == 0 {
+			return nil
+		}
+		if err := s.store.FinishQueued(ctx, ids); err != nil {
+			return s.health.Note(ctx, health.UsingState, err)
+		}
+		s.mu.Lock()
+		s.taken = slices.Delete(s.taken, 0, len(ids))
+		s.mu.Unlock()
+	}
+}
+
+// safeRows returns the first rows that went into batches before that one, as many as one statement takes.
+func (s *Stored) safeRows(before pending.Seq) (ids []uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, row := range s.taken[:min(len(s.taken), 1000)] {
+		if row.seq >= before {
+			break
+		}
+		ids = append(ids, row.id)
+	}
+	return ids
+}

@@ -1,0 +1,104 @@
+// Package watermark works out how far the cache has come. A watermark is all that the feeds' sources
+// had committed at one time. Once the feeds have handed that on, and a model has no pending work
+// from before it, the model is fresh as of that time. Only this process's clock is read, so no two
+// clocks are compared.
+package watermark
+
+import (
+	"context"
+	"time"
+
+	"github.com/unstale/unstale/starter/pending"
+)
+
+// Feed is a source of changes.
+type Feed interface {
+	// Mark notes all that the source has committed so far. at is the time just before the call.
+	Mark(ctx context.Context, at time.Time) (Mark, error)
+	// Commit says that a crash can no longer lose the batches before that one. The feed may then
+	// save its position, or delete what it has handed on.
+	Commit(ctx context.Context, before pending.Seq) error
+}
+
+// Mark is a point in one feed. The zero Mark has been reached.
+type Mark struct {
+	// Check returns nil once the feed has handed on all up to the mark, and until then what it waits for.
+	Check func() error
+	// Delayed lists the models for which the feed holds changes back. For those, the mark stands for an earlier time.
+	Delayed map[string]Delay
+}
+
+// Delay says that a feed has handed on only those changes of a model that were committed before Since.
+type Delay struct {
+	Since  time.Time
+	Reason string
+}
+
+// Moment is a time before which every commit is in the cache.
+type Moment struct {
+	At time.Time
+	// Asked is how many syncs other instances had asked for by then.
+	Asked int64
+}
+
+type watermark struct {
+	Moment
+	checks  []func() error
+	delayed map[string]Delay
+	// seq is the last batch with any of the watermark's changes, once it is reached.
+	seq     pending.Seq
+	reached bool
+}
+
+// mark sets a watermark. The feeds are marked in their order, because one may pass changes to a later one.
+func (p *Progress) mark(ctx context.Context) (*watermark, error) {
+	w := &watermark{Moment: Moment{Asked: p.Syncs.Asked()}, delayed: map[string]Delay{}}
+	w.At = time.Now()
+	for _, feed := range p.Feeds {
+		mark, err := feed.Mark(ctx, w.At)
+		if err != nil {
+			return nil, err
+		}
+		if mark.Check != nil {
+			w.checks = append(w.checks, mark.Check)
+		}
+		for model, delay := range mark.Delayed {
+			if known, found := w.delayed[model]; !found || delay.Since.Before(known.Since) {
+				w.delayed[model] = delay
+			}
+		}
+	}
+	return w, nil
+}
+
+// reach numbers the watermark if every feed has reached it, and else says what it waits for.
+func (w *watermark) reach(tracker *pending.Tracker) error {
+	if w.reached {
+		return nil
+	}
+	for _, check := range w.checks {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	w.seq = tracker.Latest()
+	w.reached = true
+	return nil
+}
+
+// delayOf returns a model's delay or, given none, the longest. A model with none has the watermark's time.
+func (w *watermark) delayOf(model string) Delay {
+	longest := Delay{Since: w.At}
+	if model != "" {
+		if delay, found := w.delayed[model]; found {
+			return delay
+		}
+		return longest
+	}
+	for _, delay := range w.delayed {
+		if delay.Since.Before(longest.Since) {
+			longest = delay
+		}
+	}
+	return longest
+}
