@@ -49,7 +49,7 @@ func (p *Progress) awaitHandedOn(ctx context.Context, model string) (pending.Seq
 			return w.seq, nil
 		}
 		// A failover or a reset can put the watermark out of reach. A later one serves as well.
-		if later := p.latestReached(); later != nil && !later.delayOf(model).Since.Before(start) {
+		if later := p.latestReached(); later != nil && later.delayOf(model).Since.After(start) {
 			return later.seq, nil
 		}
 	}

@@ -1,0 +1,255 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models/catalog"
+)
+
+// usualDelay is the longest that a healthy key takes: one interval of the budget, and a workflow.
+const usualDelay = 50*time.Millisecond + workflowTime + time.Millisecond
+
+func manyKeys(model string, count int) (keys []string) {
+	for i := range count {
+		keys = append(keys, fmt.Sprint(model, ":", i))
+	}
+	return keys
+}
+
+func TestAStuckModelStepsAsideAndComesBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, keys := newRig(t.Context(), upsert("a"), upsert("b")), manyKeys("a", 600)
+		r.commit(keys...)
+		pass(time.Second)
+		r.set(world{locked: "a"})
+		for i, key := range keys {
+			other := fmt.Sprint("b:", i)
+			r.commit(key, other)
+			pass(usualDelay)
+			require.Equal(t, "fresh", r.state(other))
+			if i >= 30 { // which is under two seconds
+				require.Equal(t, "absent", r.state(keys[i-30]))
+			}
+			if i >= 35 { // the last workflow that they shared has ended
+				require.True(t, r.inSync("b"))
+			}
+		}
+		require.False(t, r.inSync("a"))
+		require.Equal(t, "the table is locked", r.Faults()["a"].Cause)
+		require.Len(t, r.Faults(), 1)
+		pass(6 * time.Second)
+		require.Greater(t, r.Pending.SafeBefore(), r.Pending.Latest(), "the backlog pins the checkpoint")
+		require.Len(t, r.store.Keys(), len(keys))
+
+		r.set(world{})
+		pass(3 * time.Second)
+		for _, key := range keys {
+			require.Equal(t, "fresh", r.state(key))
+		}
+		require.Empty(t, r.Faults())
+		r.commit("a:1", "b:1")
+		pass(usualDelay)
+		require.Equal(t, []string{"a", "b"}, r.attempts[len(r.attempts)-1].Models())
+	})
+}
+
+func TestASlowModelStaysAsideBetweenItsChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"))
+		r.set(world{locked: "a", loadTime: 10 * time.Second})
+		for range 3 {
+			r.commit("a:1")
+			pass(20 * time.Second)
+			require.Equal(t, "fresh", r.state("a:1"))
+			require.Empty(t, r.Faults(), "nothing is waiting")
+		}
+		require.Len(t, r.attempts, 1)
+
+		r.set(world{})
+		pass(2 * faultMemory)
+		r.commit("a:1")
+		pass(usualDelay)
+		require.Equal(t, "fresh", r.state("a:1"))
+	})
+}
+
+func TestPausingAStuckModelEndsItsRetriesAndItsDeletes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"))
+		r.commit("a:1", "a:2")
+		pass(time.Second)
+		r.set(world{locked: "a"})
+		r.commit("a:1")
+		pass(5 * time.Second)
+		require.Equal(t, 1, r.retrying)
+
+		r.set(world{locked: "a", switches: models.Switches{{ID: 7, Selector: models.Selector{Model: "a"}, Setting: models.Setting{Paused: true}}}})
+		r.commit("a:2")
+		pass(2 * pollInterval)
+		require.Zero(t, r.retrying)
+		pass(2 * time.Second)
+		require.Equal(t, "stale", r.state("a:2"))
+		require.Len(t, r.parked, 2)
+		require.EqualValues(t, 7, r.parked[1].Work[0].PausedBy)
+		require.Empty(t, r.Faults())
+	})
+}
+
+func TestADeadShardHoldsUpOnlyItsOwnKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"))
+		r.commit("a:0", "a:0!")
+		pass(time.Millisecond) // the shard dies under a running workflow
+		r.set(world{shardDown: true})
+		pass(usualDelay)
+		for i := range 100 {
+			require.Equal(t, "fresh", r.state(fmt.Sprint("a:", i)))
+			r.commit(fmt.Sprint("a:", i+1), fmt.Sprint("a:", i+1, "!"))
+			pass(usualDelay)
+		}
+		require.Contains(t, r.Faults(), "a")
+		r.set(world{})
+		pass(5 * time.Second)
+		require.Equal(t, "fresh", r.state("a:100!"))
+		require.True(t, r.inSync("a"))
+	})
+}
+
+func TestAFloodDelaysNeitherTheFeedNorOtherModelsAndDeletesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, keys := newRig(t.Context(), upsert("a"), upsert("b")), manyKeys("a", 500_000)
+		start := time.Now()
+		for i := 0; i < len(keys); i += 10_000 {
+			r.commit(keys[i : i+10_000]...)
+		}
+		require.Less(t, time.Since(start), time.Second)
+		r.commit("b:1")
+		pass(3 * usualDelay)
+		require.Equal(t, "fresh", r.state("b:1"))
+		require.True(t, r.inSync("b"))
+		require.False(t, r.inSync("a"))
+		require.Empty(t, r.Faults())
+		pass(time.Minute)
+		require.Equal(t, len(keys)+1, len(r.cache))
+	})
+}
+
+func TestKeysThatWereCachedAreFilledAgainEvenIfAbsentOnesAreNot(t *testing.T) {
+	for _, size := range []models.ChangeSize{models.Ordinary, models.Bulk} {
+		synctest.Test(t, func(t *testing.T) {
+			spec := upsert("a")
+			if size == models.Ordinary {
+				spec.Fill = "cached"
+			}
+			r := newRig(t.Context(), spec)
+			r.cache["a:cached"] = 0
+			r.set(world{locked: "a"})
+			r.commitAs(models.Scope{Size: size}, "a:cached", "a:other")
+			pass(2 * time.Second)
+			require.Equal(t, "absent", r.state("a:cached"))
+			r.set(world{})
+			pass(time.Second)
+			require.Equal(t, "fresh", r.state("a:cached"))
+			require.Equal(t, "absent", r.state("a:other"))
+		})
+	}
+}
+
+func TestALookupThatCannotRunIsKeptAndHoldsUpNoOtherModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"), upsert("b"))
+		r.set(world{locked: "a"})
+		r.commitAs(models.Scope{Kind: models.Lookups}, "a:1", "b:1")
+		pass(usualDelay)
+		require.Equal(t, "fresh", r.state("b:1"))
+		pass(time.Minute)
+		require.Contains(t, r.Faults()["a"].Cause, "locked")
+		require.True(t, r.store.Keys().Has("a:1"))
+		require.False(t, r.inSync("a"))
+		r.set(world{})
+		pass(5 * time.Second)
+		require.Equal(t, "fresh", r.state("a:1"))
+	})
+}
+
+func TestARateLimitIsKeptAndASweepIsRequested(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spec := upsert("a")
+		spec.RateLimit = 100
+		r := newRig(t.Context(), spec, upsert("b"))
+		r.commit(manyKeys("a", 2000)...)
+		r.commitAs(models.Scope{Kind: models.Whole}, "b:a TRUNCATE")
+		pass(10 * time.Second)
+		require.InDelta(t, 1000, len(r.cache), 50)
+		require.Equal(t, []string{"b"}, r.swept)
+		require.Greater(t, r.Pending.SafeBefore(), r.Pending.Latest())
+	})
+}
+
+// Faults come and go under every kind of queue. A model may count as in sync only while none of its
+// keys is stale. With Redis up, none stays stale for long; and in the end every key is right.
+func TestNoFaultLeavesAKeyStaleOrUnfilled(t *testing.T) {
+	specs := []catalog.Spec{
+		upsert("plain"),
+		{Name: "deletes", Strategy: catalog.Invalidate, SecondDelete: models.Duration(time.Second)},
+		{Name: "limited", Strategy: catalog.Upsert, RateLimit: 8},
+		{Name: "aggregate", Strategy: catalog.Rebuild, MinInterval: models.Duration(2 * time.Second)},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			ctx, cancel := context.WithCancel(context.Background())
+			defer cancel()
+			r, keys := newRig(ctx, specs...), map[string]bool{}
+			model := rapid.Map(rapid.SampledFrom(specs), func(s catalog.Spec) string { return s.Name })
+			rarely := rapid.SampledFrom([]bool{false, false, false, true})
+			t.Repeat(map[string]func(*rapid.T){
+				"commit": func(t *rapid.T) {
+					key := model.Draw(t, "model") + ":" + rapid.StringMatching(`[123]!?`).Draw(t, "id")
+					keys[key] = true
+					r.with(func() { r.cache[key] = r.rows[key] }) // an application has read it
+					r.commit(key)
+				},
+				"fault": func(t *rapid.T) {
+					r.set(world{locked: model.Draw(t, "locked"), temporalOut: rarely.Draw(t, "Temporal"), redisDown: rarely.Draw(t, "Redis"), shardDown: rarely.Draw(t, "shard")})
+				},
+				"mend": func(*rapid.T) { r.set(world{}) },
+				"wait": func(t *rapid.T) { time.Sleep(time.Duration(rapid.IntRange(1, 2500).Draw(t, "ms")) * time.Millisecond) },
+				"settle": func(t *rapid.T) {
+					pass(8 * time.Second)
+					for key := range keys {
+						if w := r.now(); w.reaches(key) && (modelOf(key) != "aggregate" || !w.shardDown) {
+							require.NotEqual(t, "stale", r.state(key), key)
+						}
+					}
+				},
+				"": func(t *rapid.T) {
+					synctest.Wait()
+					for key := range keys {
+						require.False(t, r.state(key) == "stale" && r.inSync(modelOf(key)), "%s is stale, and its model in sync", key)
+					}
+				},
+			})
+			r.set(world{})
+			pass(time.Minute)
+			for key := range keys {
+				if modelOf(key) == "deletes" {
+					require.Equal(t, "absent", r.state(key), key)
+					require.Contains(t, r.secondRuns, key)
+				} else {
+					require.Equal(t, "fresh", r.state(key), key)
+				}
+			}
+			require.Empty(t, r.Pending.List())
+			require.Empty(t, r.store.Keys())
+			require.Empty(t, r.Faults())
+		})
+	})
+}
