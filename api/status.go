@@ -195,6 +195,10 @@ func modelStatus(m *catalog.Model, progress models.Behind, snapshot *store.Snaps
 	return status
 }
 
+func isLagging(m *catalog.Model, freshAt time.Time) bool {
+	return !freshAt.IsZero() && time.Since(freshAt) > lagLimit+2*m.MinInterval.Std()
+}
+
 func (s ModelStatus) problems(m *catalog.Model, lately models.Counts) (problems []string) {
 	add := func(format string, args ...any) {
 		problems = append(problems, s.Name+": "+fmt.Sprintf(format, args...))
@@ -211,8 +215,8 @@ func (s ModelStatus) problems(m *catalog.Model, lately models.Counts) (problems 
 		add("paused, with %d keys waiting", s.ParkedKeys)
 	} else if s.WaitingFor != "" && s.FreshAt.IsZero() && s.KeysInDoubt == 0 {
 		add("its keys may be of any age, waiting for %s", s.WaitingFor)
-	} else if age := time.Since(s.FreshAt); s.WaitingFor != "" && !s.FreshAt.IsZero() && age > lagLimit+2*m.MinInterval.Std() {
-		add("%s behind, waiting for %s", age.Truncate(time.Second), s.WaitingFor)
+	} else if s.WaitingFor != "" && isLagging(m, s.FreshAt) {
+		add("%s behind, waiting for %s", time.Since(s.FreshAt).Truncate(time.Second), s.WaitingFor)
 	}
 	if s.replicasBehind {
 		add("a sweep waits for the replicas (%s); unstale jobs names the one that is behind", s.SweepOwed)

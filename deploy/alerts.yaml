@@ -37,6 +37,23 @@ groups:
         annotations:
           summary: "Temporal is not running workflows, so dirty keys are only deleted."
           runbook: docs/runbook.md#unstaletemporalout
+      - alert: UnstaleModelStuck
+        expr: max by (job, model) (unstale_model_stuck) == 1 unless on (job) max by (job) (unstale_ready) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The refreshes of {{ $labels.model }} fail or are slow."
+          runbook: docs/runbook.md#unstalemodelstuck
+      - alert: UnstaleModelLagging
+        expr: >-
+          max by (job, model) (unstale_model_lagging) == 1
+          unless max by (job, model) (unstale_model_stuck + unstale_paused + unstale_sweep_owed) > 0
+          unless on (job) min by (job) (unstale_lag_seconds) > 30
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.model }} does not keep up with its changes."
+          runbook: docs/runbook.md#unstalemodellagging
       - alert: UnstaleRetrying
         expr: sum by (job) (increase(unstale_retry_alerts_total[5m])) > 0
         labels: {severity: warning}

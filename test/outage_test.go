@@ -69,18 +69,7 @@ func TestTwentySecondsWithoutRedisLoseNothing(t *testing.T) {
 
 	w.awaitUnready()
 	w.awaitBlocked("Redis")
-	w.eventually(func() error {
-		for _, running := range w.workflows(applies + " AND ExecutionStatus = 'Running'") {
-			described, err := w.temporal.Client.DescribeWorkflow(ctx, running.GetExecution().GetWorkflowId(), "")
-			require.NoError(t, err)
-			for _, activity := range described.RawResponse.GetPendingActivities() {
-				if activity.GetAttempt() > 2 && strings.Contains(activity.GetLastFailure().GetMessage(), "in Redis") {
-					return nil
-				}
-			}
-		}
-		return errors.New("no workflow shows that it is retrying Redis")
-	})
+	w.awaitRetries("t", "in Redis")
 	w.eventually(func() error { return equal("the lag is over 20s", true, *w.Status().LagSeconds > 20) })
 	status := w.Status()
 	require.False(t, status.Healthy)

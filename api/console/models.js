@@ -6,6 +6,7 @@ import { count, duration, percent, plural } from "./format.js";
 import { askToPause, endSwitch } from "./switches.js";
 
 function state(m) {
+  if (m.stuck) return [badge("bad", "stuck"), small(m.stuck.cause), m.stuck.workflow_id && small(m.stuck.workflow_id)];
   if (m.paused) return [badge("warn", "paused"), m.parked_keys > 0 && small(plural(m.parked_keys, "key"), " waiting")];
   if (m.dead_letters) return badge("bad", plural(m.dead_letters, "dead letter"));
   if (m.keys_in_doubt) return [badge("bad", "in doubt"), small(plural(m.keys_in_doubt, "key"))];

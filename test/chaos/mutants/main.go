@@ -28,8 +28,8 @@ var mutants = []mutant{
 		{"client/shared/cache/lua/publish.lua", "if fenced and find(new, fenced, 1, true) == 1 then", "if true then"},
 		{"client/shared/cache/lua/publish_own.lua", "if not holds(redis.call('GET', KEYS[2]), claim_head(ARGV[1])) then", "if false then"},
 	}, "redis-evict|redis-flush"},
-	{"the visibility wait", []edit{{"starter/flight.go", "if b.logged {", "if false {"}}, "mysql-semisync"},
-	{"the rollback repair", []edit{{"starter/shards.go", "if w.known != nil && ", "if false && "}}, "redis-snapshot"},
+	{"the visibility wait", []edit{{"starter/dispatch/dispatch.go", "if batch.Logged {", "if false {"}}, "mysql-semisync"},
+	{"the rollback repair", []edit{{"starter/redis_watch.go", "if w.known != nil && ", "if false && "}}, "redis-snapshot"},
 	{"the test of ownership", []edit{{"internal/ownership/ownership.go", "return m.OwnsAll() || ", "return true || "}}, "redis-snapshot"},
 }
 
