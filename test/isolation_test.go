@@ -30,7 +30,7 @@ const (
 	manyCommits = 40
 )
 
-var defaultSlowRefresh = slowRefresh("")
+func defaultSlowRefresh(w *world) { w.slowRefresh = "" }
 
 // lock locks a table. Only the returned function can then write it.
 func (w *world) lock(table string) (write func(query string, args ...any), unlock func()) {
