@@ -76,7 +76,7 @@ func TestKeysBehindOnesThatAlwaysTimeOutDoNotStayStale(t *testing.T) {
 	w.eventually(func() error { return equal("the last key's data", "(absent)", w.data("t:41")) })
 }
 
-func TestALookupThatKeepsFailingIsNotReady(t *testing.T) {
+func TestALookupThatKeepsFailingLeavesItsModelStuck(t *testing.T) {
 	t.Parallel()
 	w := prepare(t, plainTable+"; CREATE TABLE u LIKE t; INSERT INTO t VALUES (1, 60)",
 		`{t: {table: t, key: "t:{v}", strategy: invalidate, watch: {table: u, lookup: "SELECT v FROM t WHERE id = :id AND SLEEP(v) = 0"}}}`)
@@ -84,10 +84,10 @@ func TestALookupThatKeepsFailingIsNotReady(t *testing.T) {
 	w.Configure(w.config())
 	w.Start()
 	w.exec("INSERT INTO u VALUES (1, 1)")
-	w.awaitProblem("asking MySQL")
+	w.awaitStuck("t", "look up the keys of t")
 	for range 3 {
 		w.awaitBlocked() // MySQL answers the sync's own question, which must not clear the problem
-		require.False(t, w.Status().Ready)
+		require.False(t, w.model("t").Healthy)
 	}
 	w.exec("UPDATE t SET v = 0")
 	w.Sync()
