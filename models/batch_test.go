@@ -40,6 +40,18 @@ func TestKeysSurviveSplittingAndTheWire(t *testing.T) {
 	})
 }
 
+func TestCuttingABatchLosesNoKeyAndLeavesItAsItWas(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		dirty, keys := anyDirty(t), rapid.IntRange(1, 300).Draw(t, "keys")
+		batch := dirty.Batch(Origin{})
+		first, rest := batch.Cut(keys)
+		require.Equal(t, min(keys, dirty.Len()), first.Len())
+		require.Equal(t, dirty.Len(), first.Len()+rest.Len())
+		require.Equal(t, dirty, first.Merge(rest).Dirty())
+		require.Equal(t, dirty, batch.Dirty())
+	})
+}
+
 func TestBatchesMergeAsSetsDo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		a, b := anyDirty(t), anyDirty(t)

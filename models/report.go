@@ -34,7 +34,7 @@ type Behind struct {
 	FreshAt time.Time `json:"fresh_at,omitzero"`
 	Synced  int64     `json:"synced,omitempty"`
 	Reason  string    `json:"reason"`
-	Fault *Fault `json:"fault,omitempty"`
+	Fault   *Fault    `json:"fault,omitempty"`
 }
 
 // Fault says why a model is stuck.
