@@ -21,8 +21,9 @@ func (s *Primary) Compile(ctx context.Context, specs []catalog.Spec, problems *m
 		return nil
 	}
 	var configured catalog.Catalog
+	prober := &prober{primary: s}
 	for _, spec := range specs {
-		c := compiler{primary: s, all: all, model: &catalog.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
+		c := compiler{primary: s, prober: prober, all: all, model: &catalog.Model{Spec: spec}, plan: &plan{lookups: map[int]*query{}}}
 		// Each stage builds on those before it.
 		for _, stage := range []func(context.Context){c.bindTable, c.bindWatches, c.bindSQL, c.bindPurges} {
 			if !c.problems.Fatal() {
@@ -42,6 +43,7 @@ func (s *Primary) Compile(ctx context.Context, specs []catalog.Spec, problems *m
 // A compiler turns one spec into a model.
 type compiler struct {
 	primary  *Primary
+	prober   *prober
 	all      []models.TableName
 	model    *catalog.Model
 	tables   []*catalog.Table // for each trigger, the first table that fits it

@@ -67,60 +67,6 @@ func (c *compiler) bindSQL(ctx context.Context) {
 	}
 }
 
-func ignoreRows(*result) error { return nil }
-
-func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
-	columns, err := c.primary.inspect(ctx, q.sql, nil, ignoreRows)
-	if err != nil {
-		c.refuseSQL(field, err)
-	} else if _, err := scoreOf(columns[0].Kind, samples(columns[:1])[0]); c.model.Score != "" && err != nil {
-		c.refuse("score", "%v", err)
-	}
-}
-
-// probe has MySQL check a query without reading any rows, and returns its columns.
-func (c *compiler) probe(ctx context.Context, field string, q *query, t *keys.Template) ([]keys.Column, bool) {
-	args := q.arguments(t, samples(t.Columns))
-	columns, err := c.primary.inspect(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", args, ignoreRows)
-	if err != nil {
-		c.refuseSQL(field, err)
-		return nil, false
-	}
-	united, err := c.primary.inspect(ctx, q.union(2)+" LIMIT 0", slices.Concat(args, args), ignoreRows)
-	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b keys.Column) bool {
-		return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
-	})
-	return columns, true
-}
-
-func (c *compiler) refuseSQL(field string, err error) {
-	if _, rest, unknown := strings.Cut(err.Error(), "Unknown column '"); unknown {
-		name, _, _ := strings.Cut(rest, "'")
-		var known []string
-		for _, table := range c.tables {
-			known = append(known, keys.Names(table.Columns)...)
-		}
-		c.refuse(field, "%s", models.Unknown("column", name[strings.LastIndexByte(name, '.')+1:], known))
-	} else if strings.Contains(err.Error(), "sql: expected") {
-		c.refuse(field, "has a ?; write a parameter as :column")
-	} else {
-		c.refuse(field, "%v", err)
-	}
-}
-
-var sampleTexts = map[keys.Kind]string{
-	keys.Integer: "1", keys.Decimal: "1", keys.Float: "1", keys.Time: "00:00:00",
-	keys.Date: "2000-01-01", keys.DateTime: "2000-01-01T00:00:00", keys.Timestamp: "2000-01-01T00:00:00Z",
-}
-
-func samples(columns []keys.Column) []keys.Value {
-	values := make([]keys.Value, len(columns))
-	for i, column := range columns {
-		values[i] = keys.TextValue(sampleTexts[column.Kind])
-	}
-	return values
-}
-
 var clockFunctions = []string{
 	"now", "curdate", "curtime", "current_date", "current_time", "current_timestamp", "sysdate", "utc_date", "utc_time", "utc_timestamp", "rand",
 }

@@ -42,7 +42,7 @@ func awaitState(t *testing.T, db *sql.DB, state string, wanted bool) {
 	})
 }
 
-func TestALockedTableFailsALoadSoonAndDelaysAStart(t *testing.T) {
+func TestALockedTableFailsALoadSoonAndStopsNoStart(t *testing.T) {
 	t.Parallel()
 	server, db := startShop(t, sleepyTable)
 	primary, c := open(t, server.Address(), time.Hour, sleepyModel)
@@ -55,17 +55,16 @@ func TestALockedTableFailsALoadSoonAndDelaysAStart(t *testing.T) {
 	require.NoError(t, err)
 
 	starting, _ := open(t, server.Address(), time.Hour, sleepyModel)
-	started := make(chan catalog.Catalog)
-	go func() { started <- starting.Compile(t.Context(), c.Models, &problems) }()
-	awaitState(t, db, "metadata lock", true)
+	compiled := starting.Compile(t.Context(), c.Models, &problems)
+	require.False(t, problems.Fatal())
+	require.Contains(t, problems[0].Message, "locked")
 	err = load(t.Context(), primary, m)
 	require.ErrorContains(t, err, "a table is locked")
 	require.False(t, mysql.Permanent(err))
 
 	_, err = locker.ExecContext(t.Context(), "UNLOCK TABLES")
 	require.NoError(t, err)
-	require.Len(t, <-started, 1)
-	require.Empty(t, problems)
+	require.NoError(t, load(t.Context(), starting, compiled[0]))
 }
 
 func TestACanceledLoadEndsInTheServerAndAClosedConnectionIsReplaced(t *testing.T) {

@@ -23,6 +23,8 @@ type query struct {
 	params []string
 	// unites says that several runs give the same rows, columns and types when joined by UNION ALL.
 	unites bool
+	// probed says that its columns were checked at the start, which a locked table prevents.
+	probed bool
 }
 
 // maxUnion bounds the runs in one statement; MySQL's cost for each grows with their number.
@@ -150,12 +152,18 @@ func (s *Primary) lookUp(ctx context.Context, m *catalog.Model, scope models.Sco
 		rows := make([]int, len(chunk))
 		dirtied := make([][]models.DirtyKey, len(chunk))
 		total := found.Len()
-		err := s.runEach(ctx, s.plans[m.Name].lookups[scope.Trigger], groups[0], func(i int, r *result) error {
+		lookup := s.plans[m.Name].lookups[scope.Trigger]
+		err := s.runEach(ctx, lookup, groups[0], func(i int, r *result) error {
 			rows[i]++
 			if rows[i] > s.limits.LookupKeys || total > 20*s.limits.LookupKeys {
 				return faultf("it gave more keys than limits.lookup_keys, %d", s.limits.LookupKeys)
 			}
 			for _, t := range m.Keys {
+				if !lookup.probed {
+					if err := sameColumns(t, r.columns); err != nil {
+						return faultf("its result %v", err)
+					}
+				}
 				row := make([]keys.Value, len(t.Columns))
 				for j, c := range t.Columns {
 					at := columnIndex(r.columns, c.Name)

@@ -41,7 +41,9 @@ func TestAStateOfTheFirstFormatOpensWhole(t *testing.T) {
 	require.Equal(t, "a migration", snapshot.Switches[0].Reason)
 	require.Equal(t, []Parked{{PausedBy: 1, Model: "paused", KeyCount: 4}}, snapshot.Parked)
 
-	queued, err := s.QueuedAfter(ctx, 0, 0, 10)
+	lease, err := s.TryLease(ctx, "reader")
+	require.NoError(t, err)
+	queued, err := lease.TakeQueued(ctx, []uint64{1}, 10)
 	require.NoError(t, err)
 	require.Equal(t, []string{"row:1"}, queued[0].Batch.Work[1].Targets.Keys())
 	jobs, err := s.Jobs(ctx, JobFilter{Kind: models.BackfillJob}, 10)

@@ -143,10 +143,3 @@ func (s *Store) EndWaiting(ctx context.Context, ids []uint64, rows []Queued) err
 		return rows, tx.Delete(&Waiting{}, ids).Error
 	})
 }
-
-// QueuedAfter returns a page of the queued rows, taken or not, that one switch has paused or, given
-// zero, that none has.
-func (s *Store) QueuedAfter(ctx context.Context, pausedBy, id uint64, limit int) (rows []Queued, err error) {
-	err = s.with(ctx).Where("id > ? AND paused_by = ?", id, pausedBy).Order("id").Limit(limit).Find(&rows).Error
-	return rows, wrap("read queued keys", err)
-}
