@@ -208,6 +208,13 @@ func TestAShardIsNoLongerDownOnceItsReplicaIsPromoted(t *testing.T) {
 	c.AwaitHealthy(t)
 	require.NoError(t, replica.Client.ClusterReplicate(ctx, c.broken.Client.ClusterMyID(ctx).Val()).Err())
 	replica.AwaitInfo(t, "replication", "master_link_status:up")
+	// A takeover loses the slots unless every node knows both the replica and the slots of its primary.
+	for _, node := range c.Nodes {
+		eventually(t, func(t *assert.CollectT) {
+			require.Contains(t, node.Client.ClusterNodes(ctx).Val(), "slave ")
+			require.Contains(t, node.Client.ClusterInfo(ctx).Val(), "cluster_slots_assigned:16384")
+		})
+	}
 	service := c.connect(t)
 
 	c.broken.Signal(syscall.SIGSTOP)
