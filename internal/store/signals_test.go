@@ -18,8 +18,8 @@ func accept(t *testing.T, s *Store, signals ...*Signal) {
 
 func queuedModels(t *testing.T, s *Store) []string {
 	t.Helper()
-	rows, err := s.QueuedAfter(t.Context(), 0, 0, 100)
-	require.NoError(t, err)
+	var rows []Queued
+	require.NoError(t, s.db.Order("id").Find(&rows).Error)
 	return convertAll(rows, func(row Queued) string { return row.Model })
 }
 
