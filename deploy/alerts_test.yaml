@@ -53,6 +53,31 @@ tests:
             exp_annotations: {summary: "Temporal is not running workflows, so dirty keys are only deleted.", runbook: "docs/runbook.md#unstaletemporalout"}
   - interval: 1m
     input_series:
+      - {series: 'unstale_model_stuck{job="u",model="m"}', values: 1x20}
+      - {series: 'unstale_model_stuck{job="u",model="healthy"}', values: 0x20}
+      - {series: 'unstale_ready{job="u"}', values: 0x10 1x10}
+    alert_rule_test:
+      - {alertname: UnstaleModelStuck, eval_time: 12m}
+      - alertname: UnstaleModelStuck
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: u, model: m}
+            exp_annotations: {summary: "The refreshes of m fail or are slow.", runbook: "docs/runbook.md#unstalemodelstuck"}
+  - interval: 1m
+    input_series:
+      - {series: 'unstale_model_lagging{job="u",model="m"}', values: 1x20}
+      - {series: 'unstale_model_stuck{job="u",model="m"}', values: 1x10 0x10}
+      - {series: 'unstale_paused{job="u",model="m"}', values: 0x20}
+      - {series: 'unstale_sweep_owed{job="u",model="m"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: UnstaleModelLagging, eval_time: 12m}
+      - alertname: UnstaleModelLagging
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: u, model: m}
+            exp_annotations: {summary: "m does not keep up with its changes.", runbook: "docs/runbook.md#unstalemodellagging"}
+  - interval: 1m
+    input_series:
       - {series: 'unstale_retry_alerts_total{job="u"}', values: 0x10 1x10}
     alert_rule_test:
       - {alertname: UnstaleRetrying, eval_time: 10m}
@@ -147,28 +172,3 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: u}
             exp_annotations: {summary: "A write was logged as a statement, which sweeps the models that it can reach.", runbook: "docs/runbook.md#unstalestatementwrites"}
-  - interval: 1m
-    input_series:
-      - {series: 'unstale_model_stuck{job="u",model="m"}', values: 1x20}
-      - {series: 'unstale_model_stuck{job="u",model="healthy"}', values: 0x20}
-      - {series: 'unstale_ready{job="u"}', values: 0x10 1x10}
-    alert_rule_test:
-      - {alertname: UnstaleModelStuck, eval_time: 12m}
-      - alertname: UnstaleModelStuck
-        eval_time: 14m
-        exp_alerts:
-          - exp_labels: {severity: critical, job: u, model: m}
-            exp_annotations: {summary: "The refreshes of m fail or are slow.", runbook: "docs/runbook.md#unstalemodelstuck"}
-  - interval: 1m
-    input_series:
-      - {series: 'unstale_model_lagging{job="u",model="m"}', values: 1x20}
-      - {series: 'unstale_model_stuck{job="u",model="m"}', values: 1x10 0x10}
-      - {series: 'unstale_paused{job="u",model="m"}', values: 0x20}
-      - {series: 'unstale_sweep_owed{job="u",model="m"}', values: 0x20}
-    alert_rule_test:
-      - {alertname: UnstaleModelLagging, eval_time: 12m}
-      - alertname: UnstaleModelLagging
-        eval_time: 14m
-        exp_alerts:
-          - exp_labels: {severity: warning, job: u, model: m}
-            exp_annotations: {summary: "m does not keep up with its changes.", runbook: "docs/runbook.md#unstalemodellagging"}

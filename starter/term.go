@@ -86,11 +86,7 @@ func (t *term) prepare(ctx context.Context) error {
 		if err := n.Store.RecordModels(ctx, n.Catalog, stale); err != nil {
 			return err
 		}
-		// Other deployments must know of this one before it writes a key. A full Redis takes neither.
-		if err := n.Peers.Renew(ctx); err != nil && !cache.IsFull(err) {
-			return err
-		}
-		return errors.Join(t.redis.checkShards(ctx), t.binlog.Begin(ctx))
+		return errors.Join(t.prepareRedis(ctx), t.binlog.Begin(ctx))
 	})
 	if err != nil {
 		return err
@@ -99,6 +95,21 @@ func (t *term) prepare(ctx context.Context) error {
 	t.recorded.refresh()
 	t.starting.Done()
 	return nil
+}
+
+// prepareRedis tells other deployments of this one, which must come before it writes a key, and
+// checks that Redis has not gone back in time.
+func (t *term) prepareRedis(ctx context.Context) error {
+	renewErr := t.node.Peers.Renew(ctx)
+	if cache.IsFull(renewErr) { // it takes no key either
+		renewErr = nil
+	}
+	err := errors.Join(renewErr, t.redis.checkShards(ctx))
+	// An earlier term has done both, and nothing counts as fresh until the shard is back and checked.
+	if len(t.redis.DownShards()) > 0 && t.lease.State.Shards != nil {
+		return nil
+	}
+	return err
 }
 
 // drainTimeout bounds the wait for running workflows at shutdown. What is left is read again.

@@ -267,11 +267,15 @@ func TestAShardThatIsDownHoldsUpOnlyItsOwnKeys(t *testing.T) {
 			w := start(t, plainTable, plainModel, inCluster(cluster), defaultSlowRefresh)
 			w.commit("INSERT INTO t SELECT i, 1 FROM " + numbers(rows))
 			w.awaitFilled("t")
-			down := cluster.Nodes[2]
+			down := cluster.Nodes[2] // not the one that the config names
 			lost := down.Client.Keys(ctx, "t:*").Val()
 			require.NotEmpty(t, lost)
 			outage[0](down)
 			for id := 1; id <= rows; id++ {
+				if id == rows/2 {
+					w.Stop()
+					w.Launch()
+				}
 				w.exec("UPDATE t SET v = 2 WHERE id = ?", id)
 				if key := fmt.Sprint("t:", id); !slices.Contains(lost, key) {
 					w.awaitData(key, row(id, 2))

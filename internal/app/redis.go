@@ -88,6 +88,10 @@ func (s *Servers) checkRedis(ctx context.Context) {
 			return
 		}
 	}
+	if err != nil && len(shards) > 0 {
+		s.Problems.Warn(path, "%v; keys on the other shards are kept right meanwhile, and the checks of Redis were left out", err)
+		return
+	}
 	prefixes := []string{keys.OwnPrefix}
 	for _, m := range s.Catalog {
 		for _, t := range m.Keys {
