@@ -189,13 +189,12 @@ func TestAQuerySlowerThanTheClaimsCapStillPublishes(t *testing.T) {
 	w.requireData("t:1", row(1, 1))
 }
 
-func TestATerminatedBatchIsStartedAgain(t *testing.T) {
+func TestATerminatedRetryIsStartedAgain(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable, plainModel)
 	w.server.Kill()
 	w.exec("INSERT INTO t VALUES (1, 1)")
-	running := w.awaitWorkflows(applies+" AND ExecutionStatus = 'Running'", 1)[0].GetExecution()
-	require.NoError(t, w.temporal.Client.TerminateWorkflow(ctx, running.GetWorkflowId(), running.GetRunId(), "by hand"))
+	require.NoError(t, w.temporal.Client.TerminateWorkflow(ctx, w.awaitRetries("t", "Redis"), "", "by hand"))
 	w.server.Start()
 	w.Sync()
 	w.requireData("t:1", row(1, 1))

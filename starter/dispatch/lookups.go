@@ -18,6 +18,8 @@ type lookupQueue struct {
 	d      *Dispatcher
 	model  *catalog.Model
 	faults *faults
+	// restUntil is when the next lookups may run.
+	restUntil time.Time
 }
 
 func (d *Dispatcher) lookupQueue(m *catalog.Model) *lookupQueue {
@@ -34,11 +36,19 @@ func (q *lookupQueue) add(ctx context.Context, changes batcher.Changes) error {
 
 func (q *lookupQueue) currentFault() *models.Fault { return q.faults.current() }
 
-// lookupsAtOnce bounds the lookups whose keys are held in memory together.
-const lookupsAtOnce = 2000
+const (
+	// lookupsAtOnce bounds the lookups whose keys are held in memory together.
+	lookupsAtOnce = 2000
+	// floodRest follows lookups that found a flood of keys. A hot row's repeats collapse meanwhile,
+	// and leave the processor to the other models.
+	floodRest = 250 * time.Millisecond
+)
 
 func (q *lookupQueue) deliver(ctx context.Context, delivery batcher.Delivery) error {
 	defer q.faults.set(nil)
+	if err := wait.Sleep(ctx, time.Until(q.restUntil)); err != nil {
+		return err
+	}
 	for _, part := range delivery.Batch.Split(lookupsAtOnce) {
 		changes := delivery.HandOn(part.Work)
 		if err := q.resolve(ctx, changes.Dirty); err != nil {
@@ -46,6 +56,9 @@ func (q *lookupQueue) deliver(ctx context.Context, delivery batcher.Delivery) er
 		}
 		if len(changes.Dirty) == 0 {
 			continue
+		}
+		if changes.Dirty.Len() >= floodKeys {
+			q.restUntil = time.Now().Add(floodRest)
 		}
 		if _, err := q.d.Batcher.Resubmit(ctx, q.model.Name, changes); err != nil {
 			return err
