@@ -1,6 +1,9 @@
 package models
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // Outcome counts what became of keys.
 type Outcome struct {
@@ -32,11 +35,16 @@ type TimeLimit struct {
 	Stall Duration `json:"stall,omitempty"`
 }
 
+// SlowShare is how much longer than the others a model may take, and go on sharing workflows with them.
+const SlowShare = 250 * time.Millisecond
+
 // Applied is the result of refreshing a batch.
 type Applied struct {
 	Outcome
 	// Unfinished lists the keys that a batch with a Limit has given up on. They may still be stale.
 	Unfinished []Unfinished `json:"unfinished,omitempty"`
+	// Slow lists the models that a batch with a Limit has waited for long after the first was done.
+	Slow []string `json:"slow,omitempty"`
 	// LongestLoad is how long the slowest query took.
 	LongestLoad Duration `json:"longest_load,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,8 +17,12 @@ import (
 const recordTime = models.Duration(time.Second)
 
 func (r *Refresher) refreshWithinLimit(ctx context.Context, batch models.Batch) (models.Applied, error) {
+	firstDone := sync.OnceValue(time.Now)
 	return eachWork(batch, func(work models.Work) (models.Applied, error) {
 		applied := r.tryWork(ctx, batch, work)
+		if time.Since(firstDone()) >= models.SlowShare && len(batch.Models()) > 1 {
+			applied.Slow = []string{work.Model}
+		}
 		if len(applied.Unfinished) > 0 {
 			return applied, ctx.Err()
 		}

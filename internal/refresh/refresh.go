@@ -89,6 +89,7 @@ func eachWork(batch models.Batch, do func(models.Work) (models.Applied, error)) 
 	for _, part := range parts {
 		total.Add(part.Outcome)
 		total.Unfinished = append(total.Unfinished, part.Unfinished...)
+		total.Slow = append(total.Slow, part.Slow...)
 		total.LongestLoad = max(total.LongestLoad, part.LongestLoad)
 	}
 	return total, err
