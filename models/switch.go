@@ -87,8 +87,3 @@ func (s Switches) Find(id uint64) (Switch, bool) {
 	}
 	return Switch{}, false
 }
-
-// PausedReason says what a model waits for while a switch has paused some of its keys.
-func PausedReason(model string, pausedBy uint64) string {
-	return fmt.Sprintf("changes to %s that switch %d has paused", model, pausedBy)
-}

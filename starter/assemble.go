@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/unstale/unstale/internal/store"
@@ -23,10 +24,10 @@ func newTerm(n *Node, lease *store.Lease) *term {
 	t.ended, t.end = context.WithCancel(context.Background())
 
 	budget := batcher.NewBudget(int(n.Budget))
-	t.batcher = batcher.New(t.pending, budget)
+	t.batcher = batcher.New(t.pending, budget, n.SlowRefresh)
 	t.overflow = &batcher.Overflow{Pending: t.pending, Store: lease, Health: t.health}
 	t.launcher = launcher.New(n.Temporal, n.Store.Deployment, n.Metrics, n.FallbackAfter)
-	t.recorded = &recordedWork{store: n.Store, pending: t.pending, hasReplicas: n.MySQL.HasReplicas(), overflowed: map[recordID]bool{}}
+	t.recorded = &recordedWork{store: n.Store, pending: t.pending, hasReplicas: n.MySQL.HasReplicas(), tooMany: map[recordID]bool{}}
 	t.redis = &redisWatch{Cache: n.Cache, catalog: n.Catalog, store: n.Store, lease: lease, recorded: t.recorded, health: t.health, log: n.Log, known: lease.State.Shards}
 	t.sweeper = &sweeper{
 		catalog: n.Catalog, store: n.Store, jobs: n.Jobs, launcher: t.launcher, deleter: n.Deleter, recorded: t.recorded,
@@ -65,7 +66,8 @@ func newFeeds(t *term) (feeds []feed.Feed) {
 	}
 	return append(feeds,
 		&feed.EarlySignals{Releaser: n.Intake, Store: n.Store, Catalog: n.Catalog, Health: t.health},
-		feed.NewStored(n.Store, t.lease, t.batcher, t.pending, t.health),
+		feed.NewSignals(n.Store, t.lease, t.batcher, t.pending, t.health),
+		feed.NewBacklogs(n.Store, t.lease, t.batcher, t.pending, t.health),
 		t.binlog,
 	)
 }
@@ -75,7 +77,7 @@ type binlogFeed interface {
 	feed.Feed
 	dispatch.Commits
 	Begin(ctx context.Context) error
-	Stop()
+	Flush()
 	Report(*models.Report)
 }
 
@@ -92,10 +94,12 @@ func newBinlogFeed(t *term, sink feed.TransactionSink) binlogFeed {
 	}
 }
 
+// restoreFreshness starts from the last reader's report. That reader's clock may have been ahead of this one.
 func restoreFreshness(progress *watermark.Progress, last models.Report, names []string) {
+	untilNow := func(at time.Time) time.Time { return slices.MinFunc([]time.Time{at, time.Now()}, time.Time.Compare) }
 	byModel := map[string]time.Time{}
 	for _, name := range names {
-		byModel[name] = last.Model(name).FreshAt
+		byModel[name] = untilNow(last.Model(name).FreshAt)
 	}
-	progress.Restore(last.FreshAt, byModel)
+	progress.Restore(untilNow(last.FreshAt), byModel)
 }

@@ -22,8 +22,8 @@ type recordedWork struct {
 
 	mu    sync.Mutex
 	items map[recordID][]recordedItem // oldest first
-	// overflowed has the pauses whose keys are no longer kept, since a sweep will follow.
-	overflowed map[recordID]bool
+	// tooMany has the pauses whose keys are no longer kept, since a sweep will follow.
+	tooMany map[recordID]bool
 }
 
 // A recordID names a sweep, or the keys of one model that one switch has paused.
@@ -61,7 +61,8 @@ func (r *recordedWork) refresh() {
 		}
 	}
 	for _, parked := range snapshot.Parked {
-		r.keep(recordID{model: parked.Model, pausedBy: parked.PausedBy}, previous, models.PausedReason(parked.Model, parked.PausedBy), 1, 0)
+		reason := fmt.Sprintf("changes to %s that switch %d has paused", parked.Model, parked.PausedBy)
+		r.keep(recordID{model: parked.Model, pausedBy: parked.PausedBy}, previous, reason, 1, 0)
 	}
 	for _, items := range previous {
 		for _, item := range items {
@@ -134,7 +135,7 @@ func (r *recordedWork) Park(ctx context.Context, pausedBy uint64, batch models.B
 	id := recordID{model: batch.Work[0].Model, pausedBy: pausedBy}
 	over := r.store.Snapshot().ParkedKeys(func(p store.Parked) bool { return p.PausedBy == pausedBy && p.Model == id.model }) > maxParked
 	r.mu.Lock()
-	sweepFollows := r.overflowed[id]
+	sweepFollows := r.tooMany[id]
 	r.mu.Unlock()
 	if over && sweepFollows {
 		return nil
@@ -153,6 +154,6 @@ func (r *recordedWork) Park(ctx context.Context, pausedBy uint64, batch models.B
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.overflowed[id] = over
+	r.tooMany[id] = over
 	return nil
 }

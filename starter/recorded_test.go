@@ -16,7 +16,7 @@ func newRecordedWork(t *testing.T) *recordedWork {
 	state, err := store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "state.db"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, state.Close()) })
-	return &recordedWork{store: state, pending: &pending.Tracker{}, overflowed: map[recordID]bool{}}
+	return &recordedWork{store: state, pending: &pending.Tracker{}, tooMany: map[recordID]bool{}}
 }
 
 func (r *recordedWork) staleSince(model string) pending.Seq {
@@ -61,7 +61,7 @@ func TestAPauseThatHasKeptTooManyKeysKeepsOneSweepInstead(t *testing.T) {
 	require.NotEqual(t, pending.None, r.staleSince("m"))
 	lease, err := r.store.TryLease(t.Context(), "reader")
 	require.NoError(t, err)
-	rows, err := lease.TakeQueued(t.Context(), nil, 10)
+	rows, err := lease.ReadyQueued(t.Context(), store.BacklogRows, nil, 10)
 	require.NoError(t, err)
 	require.Len(t, rows, 3)
 	require.Equal(t, models.Whole, rows[2].Batch.Work[0].Kind)

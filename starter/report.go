@@ -37,6 +37,9 @@ func (t *term) report() models.Report {
 		}
 	}
 	for name, state := range behind {
+		if state.AnyAge {
+			state.At = time.Time{}
+		}
 		r.Behind[name] = models.Behind{FreshAt: state.At.UTC(), Synced: state.Asked, Reason: cmp.Or(state.Reason, "the reader to catch up")}
 	}
 	for name, reason := range inDoubt(t.node.Store.Snapshot()) {

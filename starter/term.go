@@ -125,7 +125,7 @@ func (t *term) drain() error {
 	}
 	ctx, cancel = context.WithTimeout(t.ended, 3*time.Second)
 	defer cancel()
-	t.binlog.Stop()
+	t.binlog.Flush()
 	return errors.Join(t.overflow.DeleteDelivered(ctx), t.checkpointer.Commit(ctx), t.lease.SaveReport(ctx, t.report()), t.lease.Release(ctx))
 }
 

@@ -43,7 +43,7 @@ func TestAStateOfTheFirstFormatOpensWhole(t *testing.T) {
 
 	lease, err := s.TryLease(ctx, "reader")
 	require.NoError(t, err)
-	queued, err := lease.TakeQueued(ctx, []uint64{1}, 10)
+	queued, err := lease.ReadyQueued(ctx, SignalRows, nil, 10)
 	require.NoError(t, err)
 	require.Equal(t, []string{"row:1"}, queued[0].Batch.Work[1].Targets.Keys())
 	jobs, err := s.Jobs(ctx, JobFilter{Kind: models.BackfillJob}, 10)

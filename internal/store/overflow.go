@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"gorm.io/gorm"
@@ -9,20 +10,18 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// overflowModel marks, in Queued.Model, the rows that have overflowed from the reader's memory. No
-// model can have this name.
-const overflowModel = "(overflow)"
-
 // idsAtOnce bounds the ids in one statement.
 const idsAtOnce = 500
 
 // SaveOverflow keeps keys that this reader will load again, and returns their rows. They count as
-// taken in this term, so TakeQueued gives them only to a later reader.
+// taken in this term, so ReadyQueued gives them only to a later reader.
 func (l *Lease) SaveOverflow(ctx context.Context, batch models.Batch) ([]uint64, error) {
 	var rows []Queued
 	batch.Origin.Transactions = 0 // they have been counted
-	for _, part := range batch.Split(batch.Len()) {
-		rows = append(rows, Queued{Model: overflowModel, TakenIn: l.State.Term, KeyCount: part.Len(), Batch: part})
+	for _, work := range batch.Work {
+		for _, part := range (models.Batch{Origin: batch.Origin, Work: []models.Work{work}}).Split(len(work.Targets)) {
+			rows = append(rows, Queued{Model: work.Model, TakenIn: l.State.Term, KeyCount: part.Len(), Batch: part})
+		}
 	}
 	err := l.store.with(ctx).Transaction(func(tx *gorm.DB) error { return createAll(tx, rows, 1) })
 	return ids(rows), wrap("save a backlog of keys", err)
@@ -34,6 +33,9 @@ func (l *Lease) LoadOverflow(ctx context.Context, rowIDs []uint64) (batches []mo
 		var rows []Queued
 		if err := l.store.with(ctx).Find(&rows, page).Error; err != nil {
 			return nil, wrap("read a backlog of keys", err)
+		}
+		if len(rows) < len(page) {
+			return nil, errors.New("read a backlog of keys: some of it is gone; another reader has taken over, or the state was restored")
 		}
 		for _, row := range rows {
 			batches = append(batches, row.Batch)
@@ -50,4 +52,11 @@ func (l *Lease) DeleteOverflow(ctx context.Context, rowIDs []uint64) error {
 		}
 	}
 	return nil
+}
+
+// LeftModels lists the models of the rows that earlier readers saved with SaveOverflow.
+func (l *Lease) LeftModels(ctx context.Context) (names []string, err error) {
+	left := l.store.with(ctx).Model(&Queued{}).Where("paused_by = 0 AND taken_in < ?", l.State.Term).Where(string(BacklogRows))
+	err = left.Distinct().Pluck("model", &names).Error
+	return names, wrap("list the backlogs of keys", err)
 }

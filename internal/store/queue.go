@@ -11,22 +11,29 @@ func (s *Store) Park(ctx context.Context, rows []Queued) error {
 	return s.change(ctx, "park keys", func(tx *gorm.DB) error { return tx.CreateInBatches(rows, 4).Error })
 }
 
-// TakeQueued returns the oldest rows that wait for no switch in force and are not taken yet.
-func (l *Lease) TakeQueued(ctx context.Context, pausing []uint64, limit int) (rows []Queued, err error) {
-	query := l.store.with(ctx).Where("taken_in < ?", l.State.Term)
+// RowKind selects queued rows by what they hold.
+type RowKind string
+
+// The kinds, as conditions in SQL.
+const (
+	SignalRows  RowKind = "model = ''"
+	BacklogRows RowKind = "model <> ''" // keys that were paused, or that overflowed from a reader's memory
+)
+
+// ReadyQueued returns the oldest rows of a kind that this term has not taken, apart from those that
+// wait for one of these switches.
+func (l *Lease) ReadyQueued(ctx context.Context, kind RowKind, pausing []uint64, limit int) (rows []Queued, err error) {
+	query := l.store.with(ctx).Where("taken_in < ?", l.State.Term).Where(string(kind))
 	if len(pausing) > 0 {
 		query = query.Where("paused_by NOT IN ?", pausing)
 	}
-	if err = query.Order("id").Limit(limit).Find(&rows).Error; err == nil && len(rows) > 0 {
-		err = l.store.with(ctx).Model(&Queued{}).Where("id IN ?", ids(rows)).Update("taken_in", l.State.Term).Error
-	}
-	return rows, wrap("take queued keys", err)
+	err = query.Order("id").Limit(limit).Find(&rows).Error
+	return rows, wrap("read queued keys", err)
 }
 
-// ReturnQueued makes the rows that were taken, and not finished, ready to take again. It leaves
-// those of SaveOverflow, which were never taken.
-func (l *Lease) ReturnQueued(ctx context.Context) error {
-	return wrap("return queued keys", l.store.with(ctx).Model(&Queued{}).Where("taken_in = ? AND model <> ?", l.State.Term, overflowModel).Update("taken_in", 0).Error)
+// TakeQueued records that this term has the keys of these rows. A later one gets them again.
+func (l *Lease) TakeQueued(ctx context.Context, rows []Queued) error {
+	return wrap("take queued keys", l.store.with(ctx).Model(&Queued{}).Where("id IN ?", ids(rows)).Update("taken_in", l.State.Term).Error)
 }
 
 // FinishQueued deletes rows whose keys a crash can no longer lose.

@@ -40,9 +40,10 @@ type Waiting struct {
 // Queued is dirty keys that the binlog will not bring again, kept until their workflow is done.
 type Queued struct {
 	ID uint64
-	// PausedBy is the switch that they wait for, if any. Such a row has keys of one model.
+	// PausedBy is the switch that they wait for, if any.
 	PausedBy uint64
-	Model    string
+	// Model is empty for the keys of signals, which may be of several.
+	Model string
 	// TakenIn is the term of the reader that has them in a batch. Any other takes them again.
 	TakenIn  int64
 	KeyCount int

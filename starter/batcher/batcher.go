@@ -1,6 +1,6 @@
 // Package batcher groups dirty keys, and collapses repeats. A Batcher makes the batches that all
 // models share, a Queue keeps the keys that one model applies by itself, and RunningKeys keeps each
-// key in one running workflow at a time.
+// key in one shared workflow at a time.
 package batcher
 
 import (
@@ -19,6 +19,7 @@ const (
 	batchBytes   = 3 << 20
 	runningBytes = 2 * batchBytes
 	minSlots     = 32
+	maxSlots     = 2000
 
 	// While commits older than behindAge keep coming at lingerRate a lingerTick, a batch stays open
 	// for up to lingerTime: the backlog goes faster in fewer workflows, and more keys collapse.
@@ -44,12 +45,12 @@ type Batcher struct {
 	ready, room    wait.Cond
 }
 
-// New returns a batcher. It has more slots than the budget fills in a second, which is how long a
-// stuck model can keep a batch running.
-func New(tracker *pending.Tracker, budget *Budget) *Batcher {
+// New returns a batcher. It has more slots than the budget fills in slowRefresh, which is how long a
+// stuck model can keep batches running before it steps aside.
+func New(tracker *pending.Tracker, budget *Budget, slowRefresh time.Duration) *Batcher {
 	slots := minSlots
 	if !budget.Unlimited() {
-		slots = max(slots, int(min(3*time.Second/2/budget.interval, 1000)))
+		slots = int(min(max(slowRefresh*3/2/budget.interval, minSlots), maxSlots))
 	}
 	return &Batcher{pending: tracker, budget: budget, closed: make(chan *Batch, slots)}
 }

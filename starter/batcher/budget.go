@@ -41,10 +41,10 @@ func (b *Budget) Unlimited() bool { return b.interval == 0 }
 func (b *Budget) reserve(limit time.Duration) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	debt := max(time.Until(b.restored), 0)
-	delay := max(debt-(burst-1)*b.interval, 0)
+	spent := max(time.Until(b.restored), 0)
+	delay := max(spent-(burst-1)*b.interval, 0)
 	if delay <= limit {
-		b.restored = time.Now().Add(debt + b.interval)
+		b.restored = time.Now().Add(spent + b.interval)
 	}
 	return delay
 }

@@ -92,7 +92,7 @@ func (o *Overflow) save(ctx context.Context, batch models.Batch) ([]uint64, erro
 	saving, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	rows, err := o.Store.SaveOverflow(saving, batch)
-	return rows, o.Health.Note(ctx, health.UsingState, err)
+	return rows, o.Health.Note(ctx, health.SavingBacklog, err)
 }
 
 // load returns the keys of rows together with those of dirty, which it may change. It fails only when ctx ends.

@@ -11,7 +11,7 @@ import (
 	"github.com/unstale/unstale/starter/pending"
 )
 
-// RunningKeys keeps each key in one running workflow at a time. Otherwise each workflow would void
+// RunningKeys keeps each key in one shared workflow at a time. Otherwise each workflow would void
 // the claim of the one before, and a key under constant writes might never be published.
 type RunningKeys struct {
 	Pending *pending.Tracker

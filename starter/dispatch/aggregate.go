@@ -42,21 +42,21 @@ type aggregateApplier struct {
 	givesUp bool
 }
 
-func (a aggregateApplier) apply(ctx context.Context, t task) []models.Work {
-	model := t.batch.Work[0].Model
-	return eachPart(t, t.batch.Split(t.batch.Len()), func(t task) []models.Work {
+func (a aggregateApplier) apply(ctx context.Context, r request) []models.Work {
+	model := r.batch.Work[0].Model
+	return eachPart(r, r.batch.Split(r.batch.Len()), func(r request) []models.Work {
 		waiting, giveUp := context.WithCancel(ctx)
 		defer giveUp()
-		err := a.d.Workflows.Recompute(waiting, model, models.Recompute{Batch: t.batch, Interval: a.interval}, func(fault *models.Fault) {
-			t.report(model, fault)
+		err := a.d.Workflows.Recompute(waiting, model, models.Recompute{Batch: r.batch, Interval: a.interval}, func(fault *models.Fault) {
+			r.report(model, fault)
 			if fault != nil && a.givesUp {
 				giveUp()
 			}
 		})
-		if err != nil || a.d.followUp(ctx, t.batch, t) != nil {
-			return t.batch.Work
+		if err != nil || a.d.followUp(ctx, r.batch, r) != nil {
+			return r.batch.Work
 		}
-		t.report(model, nil)
+		r.report(model, nil)
 		return nil
 	})
 }

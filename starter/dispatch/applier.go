@@ -10,28 +10,32 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/starter/batcher"
 	"github.com/unstale/unstale/starter/pending"
 )
 
 // An applier makes keys right, or at least safe. The same queues run each kind.
 type applier interface {
-	// apply returns the keys that still need a workflow. It reports to the task why.
-	apply(ctx context.Context, t task) (left []models.Work)
+	// apply returns the keys that still need a workflow. It reports to the request why.
+	apply(ctx context.Context, r request) (left []models.Work)
 }
 
-// A task is a batch to apply.
-type task struct {
-	batch models.Batch
+// A request is a batch to apply.
+type request struct {
+	batch  models.Batch
+	source batcher.Source
 	// items has the pending work of each of its models.
 	items map[string]*pending.Item
 	// report is told of a model's fault and, with nil, that the fault has ended.
 	report func(model string, fault *models.Fault)
 }
 
-func (t task) ageOf(model string) pending.Age { return t.items[model].Age() }
+func (r request) ageOf(model string) pending.Age { return r.items[model].Age() }
 
-// maxKeyWait bounds the wait for keys that are running in another workflow.
-const maxKeyWait = 10 * time.Second
+// changes returns some of one model's keys, to be handed on.
+func (r request) changes(model string, work []models.Work) batcher.Changes {
+	return batcher.Changes{Source: r.source, Dirty: models.Batch{Work: work}.Dirty(), Age: r.ageOf(model)}
+}
 
 // attemptApplier runs ApplyChanges, which tries once.
 type attemptApplier struct {
@@ -40,22 +44,16 @@ type attemptApplier struct {
 	shared bool
 }
 
-func (a attemptApplier) apply(ctx context.Context, t task) (left []models.Work) {
-	d := a.d
-	keyWait := min(d.SlowRefresh, maxKeyWait)
-	if a.shared && !d.Budget.Unlimited() {
-		keyWait = 0
-	}
-	run := d.runningKeys.Start(ctx, t.batch, keyWait, t.ageOf)
-	run.Batch.Limit = a.limit(run.Batch.Len())
+func (a attemptApplier) apply(ctx context.Context, r request) (left []models.Work) {
+	r.batch.Limit = a.limit(r.batch.Len())
 	var mu sync.Mutex
 	var parts errgroup.Group
 	parts.SetLimit(3)
-	for i, part := range run.Batch.Split(run.Batch.Len()) {
+	for i, part := range r.batch.Split(r.batch.Len()) {
 		parts.Go(func() error {
 			unfinished := part.Work
-			if a.shared && i == 0 || d.Budget.Spend(ctx) == nil {
-				unfinished = a.attempt(ctx, t, part)
+			if a.shared && i == 0 || a.d.Budget.Spend(ctx) == nil {
+				unfinished = a.attempt(ctx, r, part)
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -64,11 +62,8 @@ func (a attemptApplier) apply(ctx context.Context, t task) (left []models.Work) 
 		})
 	}
 	_ = parts.Wait() // none fails
-	if d.runningKeys.End(run) {
-		d.Batcher.Wake()
-	}
-	if d.followUp(ctx, without(run.Batch, left), t) != nil {
-		return run.Batch.Work
+	if a.d.followUp(ctx, without(r.batch, left), r) != nil {
+		return r.batch.Work
 	}
 	return left
 }
@@ -83,13 +78,14 @@ func (a attemptApplier) limit(keys int) models.TimeLimit {
 	return limit
 }
 
-func (a attemptApplier) attempt(ctx context.Context, t task, part models.Batch) (left []models.Work) {
+func (a attemptApplier) attempt(ctx context.Context, r request, part models.Batch) (left []models.Work) {
 	var workflow string
+	start := time.Now()
 	applied, fault := a.d.Workflows.Attempt(ctx, part, func(id string) {
 		workflow = id
 		if a.shared {
 			for _, model := range part.Models() {
-				t.items[model].SetReason("workflow " + id)
+				r.items[model].SetReason("workflow " + id)
 			}
 		}
 	})
@@ -98,12 +94,17 @@ func (a attemptApplier) attempt(ctx context.Context, t task, part models.Batch) 
 	}
 	if fault != nil {
 		for _, model := range part.Models() {
-			t.report(model, fault)
+			r.report(model, fault)
 		}
 		return part.Work
 	}
+	if a.shared {
+		a.d.slow.add(applied.Slow)
+	} else if time.Since(start) >= models.SlowShare {
+		a.d.slow.renew(part.Work[0].Model)
+	}
 	for _, unfinished := range applied.Unfinished {
-		t.report(unfinished.Model, &models.Fault{Cause: unfinished.Cause, Workflow: workflow})
+		r.report(unfinished.Model, &models.Fault{Cause: unfinished.Cause, Workflow: workflow})
 		left = append(left, unfinished.Work)
 	}
 	return left
@@ -128,31 +129,31 @@ func without(batch models.Batch, left []models.Work) models.Batch {
 
 // retryApplier runs RetryModel, which tries until it succeeds. It takes nothing from the budget.
 type retryApplier struct {
-	d      *Dispatcher
-	id     queueID
-	faults *faults
+	d     *Dispatcher
+	id    queueID
+	fault *faultState
 }
 
-func (a retryApplier) apply(ctx context.Context, t task) []models.Work {
+func (a retryApplier) apply(ctx context.Context, r request) []models.Work {
 	model := a.id.model
-	in := models.Retry{Cause: a.faults.lastCause(), Batch: t.batch}
+	in := models.Retry{Cause: a.fault.lastCause(), Batch: r.batch}
 	applied, err := a.d.Workflows.Retry(ctx, a.id.workflowName(), in, func(workflow string, fault *models.Fault) {
 		if fault != nil {
-			t.report(model, fault)
+			r.report(model, fault)
 		} else {
-			a.faults.retryingIn(workflow)
+			a.fault.retryingIn(workflow)
 		}
 	})
 	if err != nil {
-		return t.batch.Work
+		return r.batch.Work
 	}
 	if took := applied.LongestLoad.Std(); took > a.d.SlowRefresh { // its next keys would hold up a shared workflow again
-		a.faults.stillSlow(fmt.Sprintf("loading its keys takes %s, which is over limits.slow_refresh", took.Round(100*time.Millisecond)))
+		a.fault.stillSlow(fmt.Sprintf("loading its keys takes %s, which is over limits.slow_refresh", took.Round(100*time.Millisecond)))
 	} else {
-		t.report(model, nil)
+		r.report(model, nil)
 	}
-	if a.d.followUp(ctx, t.batch, t) != nil {
-		return t.batch.Work
+	if a.d.followUp(ctx, r.batch, r) != nil {
+		return r.batch.Work
 	}
 	return nil
 }

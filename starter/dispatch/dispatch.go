@@ -50,7 +50,8 @@ type Dispatcher struct {
 	models       map[string]*catalog.Model
 	runningKeys  *batcher.RunningKeys
 	queues       queues
-	transactions atomic.Int64 // applied
+	slow         slowModels
+	transactions atomic.Int64
 	goroutines   sync.WaitGroup
 }
 
@@ -63,6 +64,7 @@ func New(deps Deps) *Dispatcher {
 	claims := func(model string) bool { return d.models[model] != nil && !d.models[model].OnlyDeletes() }
 	d.runningKeys = &batcher.RunningKeys{Pending: deps.Pending, Claims: claims}
 	d.queues.init()
+	d.slow.slowAt = map[string]time.Time{}
 	return d
 }
 
@@ -102,7 +104,7 @@ func (d *Dispatcher) runBatch(ctx context.Context, batch *batcher.Batch) error {
 			shared[model] = changes
 		}
 	}
-	t := d.sharedTask(batch.Origin, shared)
+	r := d.sharedRequest(batch.Source, shared)
 	// Counted first, because a sync may return as soon as the batch is handed over.
 	d.Metrics.Transactions.Add(float64(batch.Origin.Transactions))
 	d.transactions.Add(int64(batch.Origin.Transactions))
@@ -111,7 +113,7 @@ func (d *Dispatcher) runBatch(ctx context.Context, batch *batcher.Batch) error {
 		d.Budget.Refund()
 		return nil
 	}
-	return d.applyShared(ctx, t, batch.Source)
+	return d.applyShared(ctx, r)
 }
 
 // Transactions counts those that have been dispatched.

@@ -194,6 +194,70 @@ func TestARateLimitIsKeptAndASweepIsRequested(t *testing.T) {
 	})
 }
 
+func TestADeadShardLeavesNoKeyOrPatternOfAnAggregateStaleOnTheOthers(t *testing.T) {
+	for _, kind := range []models.TargetKind{models.Keys, models.Patterns} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t.Context(), catalog.Spec{Name: "a", Strategy: catalog.Invalidate, MinInterval: models.Duration(time.Second)})
+			r.set(world{shardDown: true})
+			for _, key := range manyKeys("a", 60) {
+				r.with(func() { r.cache[key] = 0 })
+				r.commitAs(models.Scope{Kind: kind}, key, key+"!")
+				pass(3 * time.Second)
+				require.Equal(t, "absent", r.state(key))
+			}
+		})
+	}
+}
+
+func TestAModelThatIsSlowButNotStuckGetsWorkflowsOfItsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"), upsert("b"))
+		r.set(world{slow: "a"})
+		r.commit("a:1", "b:1")
+		pass(time.Second)
+		for start := time.Now(); time.Since(start) < 3*slowMemory; {
+			r.commit("a:1", "b:1")
+			pass(2 * usualDelay)
+			require.Equal(t, "fresh", r.state("b:1"))
+			require.True(t, r.inSync("b"))
+			require.NotEqual(t, "absent", r.state("a:1"))
+		}
+		r.set(world{})
+		pass(2 * slowMemory)
+		r.commit("a:1", "b:1")
+		pass(usualDelay)
+		require.Equal(t, []string{"a", "b"}, r.attempts[len(r.attempts)-1].Models())
+	})
+}
+
+func TestAKeyThatChangesDuringItsModelsFloodIsAppliedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"))
+		r.commit(manyKeys("a", 30_000)...)
+		pass(usualDelay)
+		r.commit("a:1")
+		pass(usualDelay)
+		require.Equal(t, "fresh", r.state("a:1"))
+		require.False(t, r.inSync("a"))
+	})
+}
+
+func TestAFaultDoesNotLiftARateLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, keys := newRig(t.Context(), catalog.Spec{Name: "a", Strategy: catalog.Invalidate, RateLimit: 100}), manyKeys("a", 5000)
+		for _, key := range keys {
+			r.cache[key] = 0
+		}
+		r.set(world{temporalOut: true})
+		r.commit(keys...)
+		pass(10 * time.Second)
+		require.InDelta(t, 4150, len(r.cache), 150)
+		r.set(world{})
+		pass(2 * time.Minute)
+		require.Empty(t, r.cache)
+	})
+}
+
 // Faults come and go under every kind of queue. A model may count as in sync only while none of its
 // keys is stale. With Redis up, none stays stale for long; and in the end every key is right.
 func TestNoFaultLeavesAKeyStaleOrUnfilled(t *testing.T) {
@@ -223,9 +287,9 @@ func TestNoFaultLeavesAKeyStaleOrUnfilled(t *testing.T) {
 				"mend": func(*rapid.T) { r.set(world{}) },
 				"wait": func(t *rapid.T) { time.Sleep(time.Duration(rapid.IntRange(1, 2500).Draw(t, "ms")) * time.Millisecond) },
 				"settle": func(t *rapid.T) {
-					pass(8 * time.Second)
+					pass(12 * time.Second)
 					for key := range keys {
-						if w := r.now(); w.reaches(key) && (modelOf(key) != "aggregate" || !w.shardDown) {
+						if r.now().reaches(key) {
 							require.NotEqual(t, "stale", r.state(key), key)
 						}
 					}

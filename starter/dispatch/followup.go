@@ -12,8 +12,8 @@ import (
 	"github.com/unstale/unstale/starter/health"
 )
 
-// followUp hands on what must happen after some of a task's keys have been made right.
-func (d *Dispatcher) followUp(ctx context.Context, done models.Batch, t task) error {
+// followUp hands on what must happen after some of a request's keys have been made right.
+func (d *Dispatcher) followUp(ctx context.Context, done models.Batch, r request) error {
 	for _, work := range done.Work {
 		m := d.models[work.Model]
 		if m == nil {
@@ -30,7 +30,7 @@ func (d *Dispatcher) followUp(ctx context.Context, done models.Batch, t task) er
 			queues = append(queues, d.secondDeleteQueue(m, work.Kind))
 		}
 		for _, q := range queues {
-			if err := q.AddWork(ctx, work, t.ageOf(m.Name)); err != nil {
+			if err := q.AddWork(ctx, work, r.ageOf(m.Name)); err != nil {
 				return err
 			}
 		}

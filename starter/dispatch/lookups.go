@@ -15,16 +15,16 @@ import (
 // deleted: their keys are not known.
 type lookupQueue struct {
 	*batcher.Queue
-	d      *Dispatcher
-	model  *catalog.Model
-	faults *faults
+	d     *Dispatcher
+	model *catalog.Model
+	fault *faultState
 	// restUntil is when the next lookups may run.
 	restUntil time.Time
 }
 
 func (d *Dispatcher) lookupQueue(m *catalog.Model) *lookupQueue {
 	return getQueue(d, queueID{purpose: forLookups, model: m.Name}, func() *lookupQueue {
-		q := &lookupQueue{d: d, model: m, faults: &faults{model: m.Name, log: d.Log}}
+		q := &lookupQueue{d: d, model: m, fault: &faultState{model: m.Name, log: d.Log}}
 		q.Queue = batcher.NewQueue(d.Overflow, batcher.QueueOptions{Model: m.Name, Reason: "the lookups of " + m.Name, Parallel: 1, Deliver: q.deliver})
 		return q
 	})
@@ -34,7 +34,7 @@ func (q *lookupQueue) add(ctx context.Context, changes batcher.Changes) error {
 	return q.d.addOrSweep(ctx, q.Queue, q.model.Name, changes)
 }
 
-func (q *lookupQueue) currentFault() *models.Fault { return q.faults.current() }
+func (q *lookupQueue) currentFault() *models.Fault { return q.fault.current() }
 
 const (
 	// lookupsAtOnce bounds the lookups whose keys are held in memory together.
@@ -45,7 +45,7 @@ const (
 )
 
 func (q *lookupQueue) deliver(ctx context.Context, delivery batcher.Delivery) error {
-	defer q.faults.set(nil)
+	defer q.fault.set(nil)
 	if err := wait.Sleep(ctx, time.Until(q.restUntil)); err != nil {
 		return err
 	}
@@ -80,10 +80,10 @@ func (q *lookupQueue) resolve(ctx context.Context, dirty models.Dirty) error {
 			break
 		}
 		if err == nil {
-			q.faults.set(nil)
+			q.fault.set(nil)
 			break
 		}
-		q.faults.set(&models.Fault{Cause: err.Error()})
+		q.fault.set(&models.Fault{Cause: err.Error()})
 	}
 	return ctx.Err()
 }

@@ -16,29 +16,31 @@ import (
 // A modelQueue applies some of one model's keys in workflows of their own.
 //
 // Keys enter waiting. While all is well, the first applier makes them right. While the queue is
-// stuck they are deleted instead, and move to deleted, from which the retry applier fills them.
+// stuck the delete applier deletes them instead, and they move to deleted, from which the retry applier fills them.
 type modelQueue struct {
-	d                *Dispatcher
-	id               queueID
-	faults           *faults
-	first, retry     applier
-	waiting, deleted *batcher.Queue
+	d                    *Dispatcher
+	id                   queueID
+	fault                *faultState
+	first, delete, retry applier
+	waiting, deleted     *batcher.Queue
 }
 
 // newWorkflowQueue returns a queue that runs ApplyChanges, and RetryModel once it is stuck.
 func (d *Dispatcher) newWorkflowQueue(id queueID, reason string) *modelQueue {
 	q := d.newModelQueue(id,
-		// With two full batches under way, Redis has work while the next one's workflow starts.
-		batcher.QueueOptions{Reason: reason, MinInterval: 100 * time.Millisecond, MaxWait: 500 * time.Millisecond, Parallel: 2},
+		// Only full batches run side by side, so that Redis has work while the next one's workflow starts.
+		// Smaller ones take turns, or each would void the last one's claim on a hot key.
+		batcher.QueueOptions{Reason: reason, MinInterval: 100 * time.Millisecond, MaxWait: time.Hour, Parallel: 2},
 		batcher.QueueOptions{MinInterval: time.Second, Parallel: 1})
 	q.first = attemptApplier{d: d}
-	q.retry = retryApplier{d: d, id: id, faults: q.faults}
+	q.retry = retryApplier{d: d, id: id, fault: q.fault}
 	return q
 }
 
-// newModelQueue returns a queue that still needs its appliers.
+// newModelQueue returns a queue that still needs its first and retry appliers.
 func (d *Dispatcher) newModelQueue(id queueID, waiting, deleted batcher.QueueOptions) *modelQueue {
-	q := &modelQueue{d: d, id: id, faults: &faults{model: id.model, log: d.Log}}
+	q := &modelQueue{d: d, id: id, fault: &faultState{model: id.model, log: d.Log}}
+	q.delete = deleteApplier{q}
 	waiting.Model = id.model
 	waiting.Deliver = q.deliverWaiting
 	q.waiting = batcher.NewQueue(d.Overflow, waiting)
@@ -74,9 +76,9 @@ const faultMemory = time.Minute
 func (q *modelQueue) idleFor() time.Duration { return min(q.waiting.IdleFor(), q.deleted.IdleFor()) }
 
 func (q *modelQueue) isStuck() bool {
-	fault := q.faults.current()
+	fault := q.fault.current()
 	if fault != nil && min(q.idleFor(), time.Since(fault.Since)) > faultMemory {
-		q.faults.set(nil)
+		q.fault.set(nil)
 		return false
 	}
 	return fault != nil
@@ -87,61 +89,43 @@ func (q *modelQueue) currentFault() *models.Fault {
 	if q.idleFor() > 0 {
 		return nil
 	}
-	return q.faults.current()
+	return q.fault.current()
 }
 
 func (q *modelQueue) deliverWaiting(ctx context.Context, delivery batcher.Delivery) error {
-	return q.deliver(ctx, delivery, q.waiting, func(ctx context.Context, t task) []models.Work {
+	return q.deliver(ctx, delivery, q.waiting, func(ctx context.Context, r request) []models.Work {
 		if q.isStuck() {
-			return q.deleteThenQueue(ctx, delivery, t)
+			return q.delete.apply(ctx, r)
 		}
-		return q.applyFirst(ctx, delivery, t)
+		return q.applyFirst(ctx, r)
 	})
 }
 
 // applyFirst applies keys while all is well. What it leaves comes round again, to be deleted.
-func (q *modelQueue) applyFirst(ctx context.Context, delivery batcher.Delivery, t task) []models.Work {
-	left := q.first.apply(ctx, t)
+func (q *modelQueue) applyFirst(ctx context.Context, r request) []models.Work {
+	left := q.first.apply(ctx, r)
 	if len(left) == 0 {
-		q.d.observeDelay(delivery.Source)
+		q.d.observeDelay(r.source)
 	}
 	return left
 }
 
-// deleteThenQueue deletes keys, and only then queues them to be filled. While Redis refuses, they
-// are queued as well, so that a workflow shows the retries and their cause.
-func (q *modelQueue) deleteThenQueue(ctx context.Context, delivery batcher.Delivery, t task) []models.Work {
-	for try := range wait.Backoff(ctx, 50*time.Millisecond, 500*time.Millisecond) {
-		failed := false
-		t.report = func(string, *models.Fault) { failed = true }
-		unfilled := deleteApplier{q.d}.apply(ctx, t)
-		t.batch.Work = unfilled
-		if (try == 1 || !failed) && q.d.addOrSweep(ctx, q.deleted, q.id.model, delivery.HandOn(unfilled)) != nil {
-			break
-		}
-		if !failed {
-			return nil
-		}
-	}
-	return t.batch.Work
-}
-
 func (q *modelQueue) deliverDeleted(ctx context.Context, delivery batcher.Delivery) error {
-	return q.deliver(ctx, delivery, q.deleted, func(ctx context.Context, t task) []models.Work {
-		return inParts(ctx, t, q.retry)
+	return q.deliver(ctx, delivery, q.deleted, func(ctx context.Context, r request) []models.Work {
+		return inParts(ctx, r, q.retry)
 	})
 }
 
-// inParts applies a task one payload at a time, and stops at the first that leaves keys.
-func inParts(ctx context.Context, t task, a applier) []models.Work {
-	return eachPart(t, t.batch.Split(t.batch.Len()), func(t task) []models.Work { return a.apply(ctx, t) })
+// inParts applies a request one payload at a time, and stops at the first that leaves keys.
+func inParts(ctx context.Context, r request, a applier) []models.Work {
+	return eachPart(r, r.batch.Split(r.batch.Len()), func(r request) []models.Work { return a.apply(ctx, r) })
 }
 
-// eachPart calls apply for each part of a task until one leaves keys. It returns those, and the later parts'.
-func eachPart(t task, parts []models.Batch, apply func(task) []models.Work) []models.Work {
+// eachPart calls apply for each part of a request until one leaves keys. It returns those, and the later parts'.
+func eachPart(r request, parts []models.Batch, apply func(request) []models.Work) []models.Work {
 	for i, part := range parts {
-		t.batch = part
-		if left := apply(t); len(left) > 0 {
+		r.batch = part
+		if left := apply(r); len(left) > 0 {
 			left = slices.Clone(left)
 			for _, later := range parts[i+1:] {
 				left = append(left, later.Work...)
@@ -154,7 +138,7 @@ func eachPart(t task, parts []models.Batch, apply func(task) []models.Work) []mo
 
 // deliver calls apply with the keys that still belong in this queue, and puts back those that it
 // leaves. It cuts apply short if the model is paused, or a shard goes down or comes back.
-func (q *modelQueue) deliver(ctx context.Context, delivery batcher.Delivery, from *batcher.Queue, apply func(context.Context, task) []models.Work) error {
+func (q *modelQueue) deliver(ctx context.Context, delivery batcher.Delivery, from *batcher.Queue, apply func(context.Context, request) []models.Work) error {
 	downShards := q.d.Shards.DownShards()
 	batch, err := q.divert(ctx, delivery)
 	if err != nil || len(batch.Work) == 0 {
@@ -164,10 +148,11 @@ func (q *modelQueue) deliver(ctx context.Context, delivery batcher.Delivery, fro
 		return q.d.isPaused(q.id.model) || q.followsShards() && !slices.Equal(downShards, q.d.Shards.DownShards())
 	})
 	defer stop()
-	left := apply(applying, task{
+	left := apply(applying, request{
 		batch:  q.d.complete(batch),
+		source: delivery.Source,
 		items:  map[string]*pending.Item{q.id.model: delivery.Item},
-		report: func(_ string, fault *models.Fault) { q.faults.set(fault) },
+		report: func(_ string, fault *models.Fault) { q.fault.set(fault) },
 	})
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -177,7 +162,7 @@ func (q *modelQueue) deliver(ctx context.Context, delivery batcher.Delivery, fro
 }
 
 // followsShards reports whether the queue hands the keys of a shard that is down to that shard's queue.
-func (q *modelQueue) followsShards() bool { return q.id.purpose == forModel || q.id.purpose == forRate }
+func (q *modelQueue) followsShards() bool { return q.id.purpose != forShard }
 
 // divert hands on the keys that are paused now, or whose shard is down, and returns the rest.
 func (q *modelQueue) divert(ctx context.Context, delivery batcher.Delivery) (models.Batch, error) {

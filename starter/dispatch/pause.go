@@ -22,7 +22,7 @@ func (d *Dispatcher) divertPaused(ctx context.Context, m *catalog.Model, changes
 		if scope.PausedBy == 0 {
 			scope.PausedBy = whole
 		}
-		if err := d.pauseQueue(m.Name, scope.PausedBy).Add(ctx, changes.With(models.Dirty{scope: keys})); err != nil {
+		if err := d.pauseQueue(m.Name).Add(ctx, changes.With(models.Dirty{scope: keys})); err != nil {
 			return err
 		}
 	}
@@ -34,15 +34,21 @@ func (d *Dispatcher) isPaused(model string) bool {
 	return m != nil && m.WhollyPausedBy(d.State.Switches()) != 0
 }
 
-// pauseQueue gathers paused keys into one write to the store a second.
-func (d *Dispatcher) pauseQueue(model string, pausedBy uint64) *batcher.Queue {
-	return getQueue(d, queueID{purpose: forPause, model: model, switchID: pausedBy}, func() *batcher.Queue {
+// pauseQueue gathers a model's paused keys, and parks them once a second.
+func (d *Dispatcher) pauseQueue(model string) *batcher.Queue {
+	return getQueue(d, queueID{purpose: forPause, model: model}, func() *batcher.Queue {
 		return batcher.NewQueue(d.Overflow, batcher.QueueOptions{
-			Model: model, Reason: models.PausedReason(model, pausedBy), MinInterval: time.Second, Parallel: 1,
-			Deliver: func(ctx context.Context, delivery batcher.Delivery) error {
-				batch := models.Batch{Work: d.complete(delivery.Batch).Work}
-				return d.Health.RetryForever(ctx, health.UsingState, func() error { return d.State.Park(ctx, pausedBy, batch) })
-			},
+			Model: model, Reason: "paused changes to " + model + " to be saved", MinInterval: time.Second, Parallel: 1, Deliver: d.park,
 		})
 	})
+}
+
+func (d *Dispatcher) park(ctx context.Context, delivery batcher.Delivery) error {
+	for _, work := range d.complete(delivery.Batch).Work {
+		batch := models.Batch{Work: []models.Work{work}}
+		if err := d.Health.RetryForever(ctx, health.UsingState, func() error { return d.State.Park(ctx, work.PausedBy, batch) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -17,7 +17,7 @@ import (
 type purpose int
 
 const (
-	forModel purpose = iota // the model is stuck or flooded
+	forModel purpose = iota // the model is stuck, slow or flooded
 	forShard
 	forRate
 	forAggregate
@@ -131,7 +131,7 @@ func (d *Dispatcher) isStuck(model string) bool {
 	return found && q.(*modelQueue).isStuck()
 }
 
-// ownQueue takes a model's keys while it is stuck, and whenever there are many at once.
+// ownQueue takes a model's keys while it is stuck or slow, and whenever there are many at once.
 func (d *Dispatcher) ownQueue(model string) *modelQueue {
 	id := queueID{purpose: forModel, model: model}
 	return getQueue(d, id, func() *modelQueue { return d.newWorkflowQueue(id, "the backlog of "+model) })

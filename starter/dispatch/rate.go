@@ -10,7 +10,6 @@ import (
 
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
-	"github.com/unstale/unstale/starter/batcher"
 )
 
 // limiter returns what limits a model's keys now, or nil. The limit of the switch that was in force
@@ -38,7 +37,8 @@ func (d *Dispatcher) withinRate(m *catalog.Model, limitedBy uint64, keys int) bo
 	return limiter == nil || limiter.AllowN(time.Now(), keys)
 }
 
-// rateQueue applies keys that are over their rate limit as the limit allows.
+// rateQueue applies keys that are over their rate limit as the limit allows. That holds for deleting
+// them too, since the misses would load the primary that the limit protects.
 func (d *Dispatcher) rateQueue(m *catalog.Model, scope models.Scope) *modelQueue {
 	id := queueID{purpose: forRate, model: m.Name, switchID: scope.LimitedBy}
 	if isAggregate(m, scope) {
@@ -54,6 +54,7 @@ func (d *Dispatcher) rateQueue(m *catalog.Model, scope models.Scope) *modelQueue
 			q.first = forwarder{d, m}
 		}
 		q.first = rateLimited{d: d, model: m, limitedBy: id.switchID, next: q.first}
+		q.delete = rateLimited{d: d, model: m, limitedBy: id.switchID, next: q.delete}
 		q.retry = rateLimited{d: d, model: m, limitedBy: id.switchID, next: q.retry}
 		return q
 	})
@@ -67,8 +68,8 @@ type rateLimited struct {
 	next      applier
 }
 
-func (a rateLimited) apply(ctx context.Context, t task) []models.Work {
-	for rest := t.batch; len(rest.Work) > 0; {
+func (a rateLimited) apply(ctx context.Context, r request) []models.Work {
+	for rest := r.batch; len(rest.Work) > 0; {
 		keys := rest.Len()
 		if limiter := a.d.limiter(a.model, a.limitedBy); limiter != nil {
 			keys = min(keys, limiter.Burst())
@@ -76,8 +77,8 @@ func (a rateLimited) apply(ctx context.Context, t task) []models.Work {
 				return rest.Work
 			}
 		}
-		t.batch, rest = rest.Cut(keys)
-		if left := a.next.apply(ctx, t); len(left) > 0 {
+		r.batch, rest = rest.Cut(keys)
+		if left := a.next.apply(ctx, r); len(left) > 0 {
 			return slices.Concat(left, rest.Work)
 		}
 	}
@@ -90,10 +91,9 @@ type forwarder struct {
 	model *catalog.Model
 }
 
-func (a forwarder) apply(ctx context.Context, t task) []models.Work {
-	changes := batcher.Changes{Source: batcher.Source{Origin: t.batch.Origin}, Dirty: t.batch.Dirty(), Age: t.ageOf(a.model.Name)}
-	if a.d.aggregateQueue(a.model).add(ctx, changes) != nil {
-		return t.batch.Work
+func (a forwarder) apply(ctx context.Context, r request) []models.Work {
+	if a.d.aggregateQueue(a.model).add(ctx, r.changes(a.model.Name, r.batch.Work)) != nil {
+		return r.batch.Work
 	}
 	return nil
 }

@@ -43,7 +43,7 @@ type rig struct {
 
 // A world is what is wrong with the servers.
 type world struct {
-	locked                            string // a model
+	locked, slow                      string // models
 	loadTime                          time.Duration
 	temporalOut, redisDown, shardDown bool
 	switches                          models.Switches
@@ -58,7 +58,7 @@ func newRig(ctx context.Context, specs ...catalog.Spec) *rig {
 	log, tracker, budget := slog.New(slog.DiscardHandler), &pending.Tracker{}, batcher.NewBudget(20)
 	overflow := &batcher.Overflow{Pending: tracker, Store: &r.store, Health: health.New(log)}
 	r.Dispatcher = New(Deps{
-		Catalog: all, Pending: tracker, Batcher: batcher.New(tracker, budget), Budget: budget, Overflow: overflow, Health: overflow.Health,
+		Catalog: all, Pending: tracker, Batcher: batcher.New(tracker, budget, time.Second), Budget: budget, Overflow: overflow, Health: overflow.Health,
 		Metrics: metrics.New(all), Log: log, SlowRefresh: time.Second,
 		Commits: r, Workflows: r, Lookups: r, Replicas: r, Shards: r, Cache: r, Deleter: r, State: r, Sampler: r,
 	})
@@ -169,6 +169,10 @@ func (r *rig) Attempt(ctx context.Context, batch models.Batch, named func(string
 		if cause != "" {
 			applied.Unfinished = append(applied.Unfinished, models.Unfinished{Work: work, Cause: cause})
 		}
+	}
+	if slow := r.now().slow; slices.Contains(batch.Models(), slow) {
+		_ = wait.Sleep(ctx, 900*time.Millisecond)
+		applied.Slow = []string{slow}
 	}
 	if stalled {
 		_ = wait.Sleep(ctx, batch.Limit.Stall.Std())

@@ -31,7 +31,7 @@ func (d *Dispatcher) route(ctx context.Context, model string, changes batcher.Ch
 	if err := d.divertDownShards(ctx, model, changes); err != nil {
 		return err
 	}
-	if changes.Dirty.Len() < floodKeys && !d.isStuck(model) {
+	if changes.Dirty.Len() < floodKeys && !d.isStuck(model) && !d.slow.has(model) {
 		return nil
 	}
 	defer clear(changes.Dirty)

@@ -34,7 +34,7 @@ func (d *Dispatcher) divertDownShards(ctx context.Context, model string, changes
 	maps.DeleteFunc(changes.Dirty, func(_ models.Scope, keys models.KeySet) bool { return len(keys) == 0 })
 	for shard, dirty := range byShard {
 		q := d.shardQueue(model, shard)
-		q.faults.begin(models.Fault{Cause: "the Redis shard at " + shard + " does not answer"})
+		q.fault.begin(models.Fault{Cause: "the Redis shard at " + shard + " does not answer"})
 		if err := q.add(ctx, changes.With(dirty)); err != nil {
 			return err
 		}

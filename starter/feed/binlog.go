@@ -215,8 +215,8 @@ func (b *Binlog) Commit(ctx context.Context, before pending.Seq) error {
 	return err
 }
 
-// Stop has the next Commit save the checkpoint, however little it has moved.
-func (b *Binlog) Stop() { b.checkpoint.savedAt = time.Time{} }
+// Flush has the next Commit save the checkpoint, however little it has moved.
+func (b *Binlog) Flush() { b.checkpoint.savedAt = time.Time{} }
 
 // Report fills in the position, and how much of the log is unread.
 func (b *Binlog) Report(r *models.Report) {

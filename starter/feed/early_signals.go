@@ -21,7 +21,7 @@ type Releaser interface {
 }
 
 // EarlySignals is the feed of the signals that arrived before their commits, and wait for their
-// versions. It passes its changes on to Stored, so list it before that.
+// versions. It passes its changes on to Signals, so list it before that.
 type EarlySignals struct {
 	Releaser Releaser
 	Store    *store.Store
@@ -98,7 +98,7 @@ func (e *EarlySignals) refresh(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, row := range rows { // a row that has gone since is in Stored by now
+		for _, row := range rows { // a row that has gone since is in Signals by now
 			waiting[row.ID] = earlySignal{since: e.markedAt, models: e.modelsOf(row)}
 			readTo = row.ID
 		}

@@ -38,8 +38,8 @@ func (NoBinlog) Mark(context.Context, time.Time) (watermark.Mark, error) {
 // Commit implements Feed.
 func (NoBinlog) Commit(context.Context, pending.Seq) error { return nil }
 
-// Stop has nothing to do.
-func (NoBinlog) Stop() {}
+// Flush has nothing to do.
+func (NoBinlog) Flush() {}
 
 // Report has nothing to add.
 func (NoBinlog) Report(*models.Report) {}

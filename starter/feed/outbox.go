@@ -22,7 +22,7 @@ type OutboxTable interface {
 	DrainOutbox(ctx context.Context) error
 }
 
-// Outbox is the feed of the outbox table. It passes its changes on to Stored, so list it before that.
+// Outbox is the feed of the outbox table. It passes its changes on to Signals, so list it before that.
 type Outbox struct {
 	table  OutboxTable
 	health *health.Health

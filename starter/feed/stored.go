@@ -15,7 +15,6 @@ import (
 	"github.com/unstale/unstale/starter/batcher"
 	"github.com/unstale/unstale/starter/health"
 	"github.com/unstale/unstale/starter/pending"
-	"github.com/unstale/unstale/starter/watermark"
 )
 
 // KeySink takes keys whose commits are visible. Both methods return the batch that has them.
@@ -24,9 +23,10 @@ type KeySink interface {
 	Resubmit(ctx context.Context, model string, changes batcher.Changes) (pending.Seq, error)
 }
 
-// Stored is the feed of the keys that are queued in the state: those of signals, those whose pause
-// has ended, and the backlogs that an earlier reader left. It deletes each row once its work is safe.
-type Stored struct {
+// stored is what the feeds of keys that are queued in the state share. It hands their rows on, and
+// deletes each once its work is safe.
+type stored struct {
+	kind    store.RowKind
 	store   *store.Store
 	lease   *store.Lease
 	sink    KeySink
@@ -34,8 +34,6 @@ type Stored struct {
 	health  *health.Health
 
 	draining *semaphore.Weighted // a mutex that a sync can give up on
-	// interrupted says that rows may have been marked as taken, and not handed on.
-	interrupted bool
 
 	mu    sync.Mutex
 	taken []takenRow // in the order of their batches
@@ -46,52 +44,40 @@ type takenRow struct {
 	seq pending.Seq
 }
 
-// NewStored returns the feed.
-func NewStored(state *store.Store, lease *store.Lease, sink KeySink, tracker *pending.Tracker, health *health.Health) *Stored {
-	return &Stored{store: state, lease: lease, sink: sink, pending: tracker, health: health, draining: semaphore.NewWeighted(1)}
+func newStored(kind store.RowKind, state *store.Store, lease *store.Lease, sink KeySink, tracker *pending.Tracker, health *health.Health) *stored {
+	return &stored{kind: kind, store: state, lease: lease, sink: sink, pending: tracker, health: health, draining: semaphore.NewWeighted(1)}
 }
 
-// Run implements Feed.
-func (s *Stored) Run(ctx context.Context) {
+// poll calls look whenever there may be new rows, until ctx ends.
+func (s *stored) poll(ctx context.Context, look func(context.Context) error) {
 	interval := time.Second
 	if s.store.Shared { // another instance may add rows, which this one is not told of
 		interval = signalInterval
 	}
 	for ctx.Err() == nil {
 		changed := s.store.Changed()
-		_ = s.health.Note(ctx, health.UsingState, s.drain(ctx))
+		_ = s.health.Note(ctx, health.UsingState, look(ctx))
 		wait.For(ctx, changed, interval)
 	}
-}
-
-// Mark implements Feed.
-func (s *Stored) Mark(ctx context.Context, _ time.Time) (watermark.Mark, error) {
-	return watermark.Mark{}, s.health.Note(ctx, health.UsingState, s.drain(ctx))
 }
 
 // rowsAtOnce is how many rows are read together; each may hold a full batch.
 const rowsAtOnce = 8
 
 // drain returns once every row that was ready at the call is in a batch.
-func (s *Stored) drain(ctx context.Context) error {
+func (s *stored) drain(ctx context.Context) error {
 	if err := s.draining.Acquire(ctx, 1); err != nil {
 		return fmt.Errorf("queued keys are waiting for room: %w", err)
 	}
 	defer s.draining.Release(1)
-	if s.interrupted {
-		if err := s.lease.ReturnQueued(ctx); err != nil {
-			return err
-		}
-	}
-	s.interrupted = true
 	for more := true; more; {
 		switches := s.store.Snapshot().Switches
 		var inForce []uint64
 		for _, sw := range switches {
 			inForce = append(inForce, sw.ID)
 		}
-		rows, err := s.lease.TakeQueued(ctx, inForce, rowsAtOnce)
-		if err != nil {
+		rows, err := s.lease.ReadyQueued(ctx, s.kind, inForce, rowsAtOnce)
+		if err != nil || len(rows) == 0 {
 			return err
 		}
 		for _, row := range rows {
@@ -99,22 +85,24 @@ func (s *Stored) drain(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := s.lease.TakeQueued(ctx, rows); err != nil { // they are handed on again, which does no harm
+			return err
+		}
 		more = len(rows) == rowsAtOnce
 	}
-	s.interrupted = false
 	return nil
 }
 
-func (s *Stored) handOn(ctx context.Context, row store.Queued, switches models.Switches) (err error) {
+func (s *stored) handOn(ctx context.Context, row store.Queued, switches models.Switches) (err error) {
 	for i, work := range row.Batch.Work {
 		if _, inForce := switches.Find(work.PausedBy); !inForce {
 			row.Batch.Work[i].PausedBy = 0
 		}
 	}
 	var seq pending.Seq
-	if row.PausedBy == 0 {
+	if row.Model == "" {
 		seq, err = s.sink.AddVisible(ctx, row.Batch.Dirty(), row.Batch.Origin)
-	} else { // they stay as old as the pause, even once this row is gone
+	} else { // the keys stay as old as their backlog, even once this row is gone
 		stale := s.pending.OldestStale(func(w pending.Work) bool { return w.Model == row.Model })
 		seq, err = s.sink.Resubmit(ctx, row.Model, batcher.Changes{Dirty: row.Batch.Dirty(), Age: pending.Age{Stale: stale, Unsaved: pending.None}})
 	}
@@ -128,7 +116,7 @@ func (s *Stored) handOn(ctx context.Context, row store.Queued, switches models.S
 }
 
 // Commit implements Feed. It deletes the rows that are no longer needed.
-func (s *Stored) Commit(ctx context.Context, before pending.Seq) error {
+func (s *stored) Commit(ctx context.Context, before pending.Seq) error {
 	for {
 		ids := s.safeRows(before)
 		if len(ids) == 0 {
@@ -144,7 +132,7 @@ func (s *Stored) Commit(ctx context.Context, before pending.Seq) error {
 }
 
 // safeRows returns the first rows that went into batches before that one, as many as one statement takes.
-func (s *Stored) safeRows(before pending.Seq) (ids []uint64) {
+func (s *stored) safeRows(before pending.Seq) (ids []uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, row := range s.taken[:min(len(s.taken), 1000)] {

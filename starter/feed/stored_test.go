@@ -29,19 +29,21 @@ func batchOf(scope models.Scope, key string) models.Batch {
 	return models.Batch{Work: []models.Work{{Scope: scope, Targets: models.TargetsOf([]string{key})}}}
 }
 
-// A term is the feed of one reader, and its sink.
+// A term is the feeds of one reader, and their sink.
 type term struct {
-	*Stored
-	tracker pending.Tracker
-	got     []batcher.Changes
-	refuse  error
+	*Signals
+	backlogs *Backlogs
+	tracker  pending.Tracker
+	got      []batcher.Changes
+	refuse   error
 }
 
 func newTerm(t *testing.T, state *store.Store) *term {
 	lease, err := state.TryLease(t.Context(), "reader")
 	require.NoError(t, err)
 	r := &term{}
-	r.Stored = NewStored(state, lease, r, &r.tracker, health.New(slog.New(slog.DiscardHandler)))
+	r.Signals = NewSignals(state, lease, r, &r.tracker, health.New(slog.New(slog.DiscardHandler)))
+	r.backlogs = NewBacklogs(state, lease, r, &r.tracker, r.health)
 	return r
 }
 
@@ -57,10 +59,11 @@ func (r *term) Resubmit(_ context.Context, _ string, changes batcher.Changes) (p
 	return pending.Seq(len(r.got)), nil
 }
 
-// keys marks the feed, and lists all that it has handed on.
+// keys has both feeds hand on what is ready, and lists all that they have.
 func (r *term) keys(t *testing.T) (keys []string) {
 	_, err := r.Mark(t.Context(), time.Now())
 	require.NoError(t, err)
+	require.NoError(t, r.backlogs.handOnAll(t.Context()))
 	for _, changes := range r.got {
 		keys = append(keys, changes.Dirty.Batch(models.Origin{}).Work[0].Targets.Keys()...)
 	}
@@ -88,7 +91,15 @@ func TestARowIsHandedOnOnceInEachTermUntilItsWorkIsSafe(t *testing.T) {
 	require.Equal(t, []string{"safe", "unsafe"}, first.keys(t))
 	require.NoError(t, first.Commit(t.Context(), 2))
 
-	require.Equal(t, []string{"overflowed", "unsafe"}, newTerm(t, state).keys(t))
+	second := newTerm(t, state)
+	_, err = second.backlogs.Mark(t.Context(), time.Now())
+	require.NoError(t, err)
+	require.Empty(t, second.got, "a mark has waited for a backlog")
+	require.EqualValues(t, 1, second.tracker.OldestStale(func(w pending.Work) bool { return w.Delays("m") }))
+	require.Equal(t, pending.None, second.tracker.OldestStale(func(w pending.Work) bool { return w.Delays("another") }))
+	require.Equal(t, []string{"unsafe", "overflowed"}, second.keys(t))
+	require.EqualValues(t, 1, second.got[1].Age.Stale)
+	require.Empty(t, second.tracker.List())
 }
 
 func TestResumedKeysAreAsOldAsTheirPause(t *testing.T) {
@@ -97,14 +108,14 @@ func TestResumedKeysAreAsOldAsTheirPause(t *testing.T) {
 	require.NoError(t, state.AddSwitch(t.Context(), pause))
 	paused := models.Scope{Model: "m", Override: models.Override{PausedBy: pause.ID}}
 	require.NoError(t, state.Park(t.Context(), []store.Queued{{PausedBy: pause.ID, Model: "m", Batch: batchOf(paused, "m:1")}}))
-	r.tracker.Add(pending.Work{Age: pending.Age{Stale: 3, Unsaved: pending.None}, Model: "m", Recorded: true})
+	r.tracker.Add(pending.Work{Age: pending.Age{Stale: 1, Unsaved: pending.None}, Model: "m", Recorded: true})
 	require.Empty(t, r.keys(t))
 
 	_, err := state.EndSwitch(t.Context(), pause.ID, "")
 	require.NoError(t, err)
 	require.Equal(t, []string{"m:1"}, r.keys(t))
 	require.Contains(t, r.got[0].Dirty, models.Scope{Model: "m"})
-	require.EqualValues(t, 3, r.got[0].Age.Stale)
+	require.EqualValues(t, 1, r.got[0].Age.Stale)
 }
 
 func TestAnEarlySignalDelaysTheModelsOfItsTableSinceTheLastMarkWithoutIt(t *testing.T) {

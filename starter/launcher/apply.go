@@ -83,7 +83,7 @@ func (l *Launcher) Retry(ctx context.Context, name string, in models.Retry, repo
 	defer l.running.Add(-1)
 	options := l.named("stuck-"+name, fmt.Sprintf("%d keys, because %s", in.Batch.Len(), in.Cause))
 	options.WorkflowIDConflictPolicy = enums.WORKFLOW_ID_CONFLICT_POLICY_TERMINATE_EXISTING
-	failedSince := time.Now()
+	failedSince, started := time.Now(), false
 	for range wait.Backoff(ctx, 50*time.Millisecond, time.Second) {
 		run, err := start(ctx, l, options, models.RetryWorkflow, in.Batch, in)
 		if err != nil {
@@ -92,6 +92,7 @@ func (l *Launcher) Retry(ctx context.Context, name string, in models.Retry, repo
 			}
 			continue
 		}
+		started = true
 		// Many models may be stuck at once, and for long, so Temporal is asked less often.
 		stop := l.Observer(options.ID).Watch(ctx, 3*time.Second, func(fault *models.Fault) { report(options.ID, fault) })
 		applied, err := result(ctx, run)
@@ -101,13 +102,15 @@ func (l *Launcher) Retry(ctx context.Context, name string, in models.Retry, repo
 		}
 		failedSince = time.Now()
 	}
-	l.terminate(ctx, options.ID)
+	if started {
+		l.terminate(ctx, options.ID)
+	}
 	return models.Applied{}, ctx.Err()
 }
 
 func (l *Launcher) terminate(ctx context.Context, id string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
-	// If this fails, the workflow ends by itself or the next one replaces it.
+	// If this fails, the workflow retries until it succeeds, or the next one replaces it.
 	_ = l.temporal.TerminateWorkflow(ctx, id, "", "its keys were paused, or handed to another workflow")
 }

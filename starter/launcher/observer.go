@@ -29,7 +29,7 @@ type Observer struct {
 	askedAt time.Time
 	last    observation
 	// unclaimed is the task that was last seen waiting for a worker, and unclaimedSince when it was first seen.
-	unclaimed      task
+	unclaimed      step
 	unclaimedSince time.Time
 }
 
@@ -39,8 +39,8 @@ type observation struct {
 	tooEarly bool
 }
 
-// A task identifies the step that a workflow is at. The zero task is that of one that does not exist.
-type task struct {
+// A step identifies the task that a workflow is at. The zero step is that of one that does not exist.
+type step struct {
 	run     string
 	events  int64
 	attempt int32
@@ -97,7 +97,7 @@ func (o *Observer) ask(ctx context.Context) observation {
 		case err == nil:
 			return o.judge(described.RawResponse)
 		case temporal.IsNotFound(err):
-			return o.awaitClaim(task{}, "Temporal has not started its workflow")
+			return o.awaitClaim(step{}, "Temporal has not started its workflow")
 		}
 	}
 	return o.outage(fmt.Sprintf("Temporal does not answer: %v", err))
@@ -106,9 +106,9 @@ func (o *Observer) ask(ctx context.Context) observation {
 func (o *Observer) judge(described *workflowservice.DescribeWorkflowExecutionResponse) observation {
 	const noWorker = "no Temporal worker takes its workflow; start one"
 	info := described.GetWorkflowExecutionInfo()
-	step := task{run: info.GetExecution().GetRunId(), events: info.GetHistoryLength()}
+	current := step{run: info.GetExecution().GetRunId(), events: info.GetHistoryLength()}
 	if described.GetPendingWorkflowTask().GetState() == enums.PENDING_WORKFLOW_TASK_STATE_SCHEDULED {
-		return o.awaitClaim(step, noWorker)
+		return o.awaitClaim(current, noWorker)
 	}
 	var seen observation
 	for _, activity := range described.GetPendingActivities() {
@@ -116,8 +116,8 @@ func (o *Observer) judge(described *workflowservice.DescribeWorkflowExecutionRes
 			seen.fault = &models.Fault{Cause: activity.GetLastFailure().GetMessage(), Workflow: o.id}
 		}
 		if awaitsWorker(activity) {
-			step.attempt = activity.GetAttempt()
-			if unclaimed := o.awaitClaim(step, noWorker); seen.fault == nil || !unclaimed.tooEarly {
+			current.attempt = activity.GetAttempt()
+			if unclaimed := o.awaitClaim(current, noWorker); seen.fault == nil || !unclaimed.tooEarly {
 				return unclaimed
 			}
 			return seen
@@ -134,9 +134,9 @@ func awaitsWorker(activity *workflow.PendingActivityInfo) bool {
 
 // awaitClaim makes an outage of a task that has been waiting for too long. Only this process's
 // clock times it.
-func (o *Observer) awaitClaim(step task, cause string) observation {
-	if step != o.unclaimed || o.unclaimedSince.IsZero() {
-		o.unclaimed = step
+func (o *Observer) awaitClaim(current step, cause string) observation {
+	if current != o.unclaimed || o.unclaimedSince.IsZero() {
+		o.unclaimed = current
 		o.unclaimedSince = time.Now()
 	}
 	if time.Since(o.unclaimedSince) < o.launcher.fallbackAfter {

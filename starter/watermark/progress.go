@@ -2,10 +2,10 @@ package watermark
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
+	"github.com/unstale/unstale/client/shared/deadline"
 	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/starter/health"
 	"github.com/unstale/unstale/starter/pending"
@@ -70,8 +70,8 @@ func (p *Progress) markPeriodically(ctx context.Context) *watermark {
 	marking, cancel := context.WithTimeout(ctx, markTimeout)
 	defer cancel()
 	w, err := p.mark(marking)
-	if errors.Is(err, context.DeadlineExceeded) { // the feed takes that for its caller's haste, and reports nothing
-		_ = p.Health.Note(ctx, health.AskingMySQL, err)
+	if err == nil || deadline.Err(marking) != nil { // a feed reports its other faults itself
+		_ = p.Health.Note(ctx, health.MarkingSources, err)
 	}
 	return w
 }

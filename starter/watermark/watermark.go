@@ -1,7 +1,7 @@
 // Package watermark works out how far the cache has come. A watermark is all that the feeds' sources
 // had committed at one time. Once the feeds have handed that on, and a model has no pending work
-// from before it, the model is fresh as of that time. Only this process's clock is read, so no two
-// clocks are compared.
+// from before it, the model is fresh as of that time. That time is read from this process's clock,
+// and never from MySQL's.
 package watermark
 
 import (

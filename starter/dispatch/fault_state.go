@@ -8,8 +8,8 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// faults says whether one of a model's queues is stuck, and why.
-type faults struct {
+// faultState says whether one of a model's queues is stuck, and why.
+type faultState struct {
 	model string
 	log   *slog.Logger
 
@@ -19,14 +19,14 @@ type faults struct {
 }
 
 // set records a fault in place of any other or, given nil, that the queue works.
-func (f *faults) set(fault *models.Fault) {
+func (f *faultState) set(fault *models.Fault) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.replace(fault)
 }
 
 // begin records a fault unless there is one, which its retries have described better by now.
-func (f *faults) begin(fault models.Fault) {
+func (f *faultState) begin(fault models.Fault) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.fault == nil {
@@ -34,7 +34,7 @@ func (f *faults) begin(fault models.Fault) {
 	}
 }
 
-func (f *faults) replace(fault *models.Fault) {
+func (f *faultState) replace(fault *models.Fault) {
 	if fault == nil {
 		if f.fault != nil {
 			f.log.Info("a model is no longer stuck", "model", f.model)
@@ -54,7 +54,7 @@ func (f *faults) replace(fault *models.Fault) {
 }
 
 // retryingIn records that Temporal is running the workflow that may end the fault.
-func (f *faults) retryingIn(workflow string) {
+func (f *faultState) retryingIn(workflow string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.fault != nil {
@@ -63,7 +63,7 @@ func (f *faults) retryingIn(workflow string) {
 }
 
 // stillSlow records that a retry has succeeded, but too slowly to end the fault.
-func (f *faults) stillSlow(cause string) {
+func (f *faultState) stillSlow(cause string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.fault != nil {
@@ -72,13 +72,13 @@ func (f *faults) stillSlow(cause string) {
 }
 
 // current returns the fault, which must not be changed, or nil.
-func (f *faults) current() *models.Fault {
+func (f *faultState) current() *models.Fault {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.fault
 }
 
-func (f *faults) lastCause() string {
+func (f *faultState) lastCause() string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.cause
