@@ -36,7 +36,7 @@ type TimeLimit struct {
 }
 
 // SlowShare is how much longer than the others a model may take, and go on sharing workflows with them.
-const SlowShare = 250 * time.Millisecond
+func (l TimeLimit) SlowShare() time.Duration { return l.Stall.Std() / 4 }
 
 // Applied is the result of refreshing a batch.
 type Applied struct {

@@ -100,7 +100,7 @@ func (a attemptApplier) attempt(ctx context.Context, r request, part models.Batc
 	}
 	if a.shared {
 		a.d.slow.add(applied.Slow)
-	} else if time.Since(start) >= models.SlowShare {
+	} else if time.Since(start) >= part.Limit.SlowShare() {
 		a.d.slow.renew(part.Work[0].Model)
 	}
 	for _, unfinished := range applied.Unfinished {

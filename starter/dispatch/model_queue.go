@@ -28,9 +28,9 @@ type modelQueue struct {
 // newWorkflowQueue returns a queue that runs ApplyChanges, and RetryModel once it is stuck.
 func (d *Dispatcher) newWorkflowQueue(id queueID, reason string) *modelQueue {
 	q := d.newModelQueue(id,
-		// Only full batches run side by side, so that Redis has work while the next one's workflow starts.
-		// Smaller ones take turns, or each would void the last one's claim on a hot key.
-		batcher.QueueOptions{Reason: reason, MinInterval: 100 * time.Millisecond, MaxWait: time.Hour, Parallel: 2},
+		// Full batches run side by side, so that Redis has work while the next one's workflow starts.
+		// Smaller ones wait as long as a load may take, or each would void the last one's claim on a hot key.
+		batcher.QueueOptions{Reason: reason, MinInterval: 100 * time.Millisecond, MaxWait: d.SlowRefresh, Parallel: 2},
 		batcher.QueueOptions{MinInterval: time.Second, Parallel: 1})
 	q.first = attemptApplier{d: d}
 	q.retry = retryApplier{d: d, id: id, fault: q.fault}
