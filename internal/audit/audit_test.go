@@ -3,12 +3,15 @@ package audit_test
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/unstale/unstale/internal/audit"
 	"github.com/unstale/unstale/internal/refresh/refreshtest"
+	"github.com/unstale/unstale/internal/testenv"
 	"github.com/unstale/unstale/models"
 )
 
@@ -47,7 +50,27 @@ func TestSamplingLooksAtTheKeysThatItIsToldOf(t *testing.T) {
 	require.Equal(t, `{"v":11}`, e.Data("a:1"))
 }
 
-func TestAChangeInFlightIsNotDrift(t *testing.T) {
+func TestSamplingGoesOnWhileAModelIsStuck(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, rowModel+refreshtest.Blockable("stuck"))
+	e.Load("a:1", "stuck:1")
+	e.Block()
+	sampler := &audit.Sampler{Auditor: auditorOf(e, nil), Keys: 10, Interval: 10 * time.Millisecond}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { sampler.Run(t.Context()) })
+	e.AwaitBlocked(1)
+
+	e.Exec("UPDATE a SET v = 11 WHERE id = 1")
+	testenv.Eventually(t, func() error {
+		if data := e.Data("a:1"); data != `{"v":11}` {
+			return fmt.Errorf("a:1 is still %s", data)
+		}
+		return nil
+	})
+	e.AwaitBlocked(1)
+}
+
+func TestAPendingChangeIsNotDrift(t *testing.T) {
 	e := refreshtest.Start(t, refreshtest.Tables, rowModel)
 	e.Load("a:1", "a:2")
 	e.Exec("UPDATE a SET v = v + 1")

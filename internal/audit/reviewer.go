@@ -3,11 +3,11 @@ package audit
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/store"
-	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -19,46 +19,71 @@ const reviewInterval = 2 * time.Second
 // clear whose they are.
 type DoubtReviewer struct {
 	*Auditor
+	checks checks
+
+	mu    sync.Mutex
 	after map[string]uint64 // by model, the last page that was reviewed
 }
 
 // Run reviews the keys in doubt until ctx ends.
 func (r *DoubtReviewer) Run(ctx context.Context) {
-	wait.Every(ctx, reviewInterval, func() {
-		if err := r.Review(ctx); err != nil { // whatever is down has been reported already
-			r.Log.Debug("a review of keys in doubt failed", "error", err)
-		}
+	runRounds(ctx, reviewInterval, r.startRound, func(err error) { // whatever is down has been reported already
+		r.Log.Debug("a review of keys in doubt failed", "error", err)
 	})
 }
 
-// Review looks at a page of each model's keys in doubt, and goes on for as long as that settles some.
-func (r *DoubtReviewer) Review(ctx context.Context) error {
-	if r.after == nil {
-		r.after = map[string]uint64{}
-	}
-	for model := range r.Store.Snapshot().Doubts {
+// Review runs one round.
+func (r *DoubtReviewer) Review(ctx context.Context) error { return r.startRound(ctx)() }
+
+func (r *DoubtReviewer) startRound(ctx context.Context) round {
+	snapshot := r.Store.Snapshot()
+	var due []*catalog.Model
+	for model := range snapshot.Doubts {
 		m := r.Current(model)
 		if m == nil {
 			continue
 		}
-		if _, paused := m.PausedBy(r.Store.Snapshot().Switches); paused {
-			continue
-		}
-		for settled := true; settled; {
-			page, err := r.Store.NextDoubts(ctx, model, r.after[model])
-			if err == nil && page.ID == 0 {
-				page, err = r.Store.NextDoubts(ctx, model, 0)
-			}
-			if err == nil {
-				settled, err = r.reviewPage(ctx, m, page)
-			}
-			if err != nil {
-				return err
-			}
-			r.after[model] = page.ID
+		if _, paused := m.PausedBy(snapshot.Switches); !paused {
+			due = append(due, m)
 		}
 	}
-	return nil
+	return r.checks.start(ctx, due, func(m *catalog.Model) error { return r.reviewModel(ctx, m) })
+}
+
+// reviewModel looks at a page of the model's keys in doubt, and goes on for as long as that settles some.
+func (r *DoubtReviewer) reviewModel(ctx context.Context, m *catalog.Model) error {
+	for {
+		page, err := r.Store.NextDoubts(ctx, m.Name, r.lastPage(m))
+		if err == nil && page.ID == 0 {
+			page, err = r.Store.NextDoubts(ctx, m.Name, 0)
+		}
+		if err != nil {
+			return err
+		}
+		settled, err := r.reviewPage(ctx, m, page)
+		if err != nil {
+			return err
+		}
+		r.setLastPage(m, page.ID)
+		if !settled {
+			return nil
+		}
+	}
+}
+
+func (r *DoubtReviewer) lastPage(m *catalog.Model) uint64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.after[m.Name]
+}
+
+func (r *DoubtReviewer) setLastPage(m *catalog.Model, id uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.after == nil {
+		r.after = map[string]uint64{}
+	}
+	r.after[m.Name] = id
 }
 
 // reviewRowsAge is how old the reading of a whole table may be in a review.

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -11,7 +12,6 @@ import (
 	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/ownership"
 	"github.com/unstale/unstale/internal/refresh"
-	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -19,7 +19,8 @@ import (
 const (
 	// recentPerModel is how many recently changed keys of each model are remembered.
 	recentPerModel = 32
-	roundTimeout   = 2 * time.Minute
+	// stepTimeout bounds the scan, and the check of each model.
+	stepTimeout = 2 * time.Minute
 )
 
 // Sampler compares samples of the cached keys with MySQL, and repairs those that differ.
@@ -30,6 +31,7 @@ type Sampler struct {
 	Interval time.Duration
 
 	cursor cache.Cursor
+	checks checks
 
 	mu     sync.Mutex
 	recent map[string][]string // by model, some of the keys that have changed since the last round
@@ -68,27 +70,36 @@ func (s *Sampler) Run(ctx context.Context) {
 	if s.Keys == 0 {
 		return
 	}
-	wait.Every(ctx, s.Interval, func() {
-		round, cancel := context.WithTimeout(ctx, roundTimeout)
-		defer cancel()
-		if err := s.Sample(round); err != nil { // whatever is down has been reported already
-			s.Log.Debug("a round of sampling failed", "error", err)
-		}
+	runRounds(ctx, s.Interval, s.startRound, func(err error) { // whatever is down has been reported already
+		s.Log.Debug("a round of sampling failed", "error", err)
 	})
 }
 
-// Sample runs one round. Half of its keys have changed recently, and half are met by a slow scan of all Redis.
-func (s *Sampler) Sample(ctx context.Context) error {
+// Sample runs one round.
+func (s *Sampler) Sample(ctx context.Context) error { return s.startRound(ctx)() }
+
+func (s *Sampler) startRound(ctx context.Context) round {
+	byModel, err := s.choose(ctx)
+	if err != nil {
+		return failedRound(err)
+	}
+	return s.checks.start(ctx, slices.Collect(maps.Keys(byModel)), func(m *catalog.Model) error { return s.check(ctx, m, byModel[m]) })
+}
+
+// choose picks a round's keys. Half have changed recently, and half are met by a slow scan of all Redis.
+func (s *Sampler) choose(ctx context.Context) (map[*catalog.Model][]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	if s.cursor.Done {
 		s.cursor = cache.Cursor{}
 	}
 	scanner, err := s.Cache.Scanner(ctx, s.cursor)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	scanned, err := scanner.Next(ctx, "*", 25*s.Keys)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	s.cursor = scanner.Cursor
 	byModel := map[*catalog.Model][]string{}
@@ -105,12 +116,7 @@ func (s *Sampler) Sample(ctx context.Context) error {
 			}
 		}
 	}
-	for m, keys := range byModel {
-		if err := s.check(ctx, m, keys); err != nil {
-			return err
-		}
-	}
-	return nil
+	return byModel, nil
 }
 
 // checkable returns the model of a key that can be compared with MySQL now, or nil.
@@ -131,6 +137,8 @@ func (s *Sampler) checkable(key string) *catalog.Model {
 }
 
 func (s *Sampler) check(ctx context.Context, m *catalog.Model, keys []string) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	answer, err := s.Owners.Classify(ctx, ownership.Question{Model: m, Keys: keys})
 	if err != nil {
 		return err
