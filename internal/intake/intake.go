@@ -32,9 +32,10 @@ type Intake struct {
 	// VersionWait is how long a signal may wait for its version.
 	VersionWait time.Duration
 
-	tablesMu sync.Mutex
-	tables   map[models.TableName]*table
+	// listing keeps signals for tables that do not exist from taking more than one connection.
+	listing sync.Mutex
 
+	tables tables
 	groups groups
 	sizes  sizes
 }

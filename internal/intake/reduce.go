@@ -165,7 +165,7 @@ func (t *table) misread(image envelope.Image) string {
 func (in *Intake) find(ctx context.Context, id models.RowID, t *table) ([]keys.Value, error) {
 	row, err := in.MySQL.Find(ctx, id, keys.Names(t.columns))
 	if mysql.Permanent(err) {
-		in.MySQL.Forget()
+		in.MySQL.ForgetTables(t.TableName)
 		return nil, nil
 	}
 	return row, err

@@ -18,8 +18,6 @@ const schemaLife = time.Minute
 // A table is one that some model depends on.
 type table struct {
 	*catalog.Table
-	// schema is the one that it was made from. It is made again once that has been replaced.
-	schema *mysql.Schema
 	// columns are those of the projection, and then the version's, if there is one.
 	columns   []keys.Column
 	versioned bool
@@ -36,39 +34,72 @@ func (t *table) dirtied(dirtied []models.DirtyKey, change catalog.ChangeEvent, p
 
 // table returns nil for a table that no model depends on, or that is not there.
 func (in *Intake) table(ctx context.Context, name models.TableName) (*table, error) {
-	in.tablesMu.Lock()
-	defer in.tablesMu.Unlock()
-	if in.MySQL.Schema().Age() >= schemaLife {
-		in.MySQL.Forget()
+	schema := in.MySQL.RecentSchema(schemaLife)
+	if t := in.tables.get(name); t != nil {
+		definition, err := schema.Table(ctx, t.TableName)
+		if err != nil {
+			return nil, err
+		}
+		if definition == t.Table {
+			return t, nil
+		}
 	}
-	schema := in.MySQL.Schema()
-	if t := in.tables[name]; t != nil && t.schema == schema {
-		return t, nil
-	}
+	t, err := in.readTable(ctx, schema, name)
+	in.tables.set(name, t)
+	return t, err
+}
+
+func (in *Intake) readTable(ctx context.Context, schema *mysql.Schema, name models.TableName) (*table, error) {
 	cascades, err := schema.Cascades(ctx)
 	if err != nil || mysql.IsOwn(name) || strings.Contains(name.String(), "*") || in.Catalog.Project(name, cascades) == nil {
 		return nil, err
 	}
 	found, err := schema.Tables(ctx, name)
-	if err == nil && len(found) == 0 { // it may be a new shard
-		in.MySQL.Forget()
-		found, err = in.MySQL.Tables(ctx, name)
+	if err == nil && len(found) == 0 {
+		found, err = in.findNewTable(ctx, name)
 	}
 	if err != nil || len(found) == 0 {
-		delete(in.tables, name)
 		return nil, err
 	}
 	definition, err := schema.Table(ctx, found[0])
 	if err != nil {
 		return nil, err
 	}
-	t := newTable(in.Catalog, definition, cascades)
-	t.schema = schema
-	if in.tables == nil {
-		in.tables = map[models.TableName]*table{}
+	return newTable(in.Catalog, definition, cascades), nil
+}
+
+// findNewTable lists the tables again, since a name that is not among them may be a new shard's.
+func (in *Intake) findNewTable(ctx context.Context, name models.TableName) ([]models.TableName, error) {
+	in.listing.Lock()
+	defer in.listing.Unlock()
+	in.MySQL.ForgetTables(name)
+	return in.MySQL.Tables(ctx, name)
+}
+
+// tables are those that signals have named. Its lock is never held during a query.
+type tables struct {
+	mu     sync.Mutex
+	byName map[models.TableName]*table
+}
+
+func (ts *tables) get(name models.TableName) *table {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	return ts.byName[name]
+}
+
+// set removes the name if t is nil.
+func (ts *tables) set(name models.TableName, t *table) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	if t == nil {
+		delete(ts.byName, name)
+		return
 	}
-	in.tables[name] = t
-	return t, nil
+	if ts.byName == nil {
+		ts.byName = map[models.TableName]*table{}
+	}
+	ts.byName[name] = t
 }
 
 func newTable(configured catalog.Catalog, definition *catalog.Table, cascades []catalog.Cascade) *table {

@@ -64,7 +64,7 @@ func (r *Runner) NextPage(ctx context.Context, run models.JobRun) (models.Page, 
 func (r *Runner) newPager(ctx context.Context, run models.JobRun) (p *pager, err error) {
 	p = &pager{Runner: r, job: run.Job, task: run.Job.Task, size: min(run.Job.Task.RateLimit, models.MaxPageKeys)}
 	if run.Cursor == nil {
-		r.MySQL.Forget()
+		r.forgetTables(p.task)
 	} else if err := json.Unmarshal(run.Cursor, &p.cursor); err != nil {
 		return nil, err
 	}
@@ -74,6 +74,15 @@ func (r *Runner) newPager(ctx context.Context, run models.JobRun) (p *pager, err
 	}
 	p.model, err = r.modelOf(p.task)
 	return p, err
+}
+
+// forgetTables makes a job begin with the current definitions of the tables that it may read.
+func (r *Runner) forgetTables(task models.Task) {
+	for _, m := range r.Catalog {
+		if task.Model == "" || task.Model == m.Name {
+			r.MySQL.ForgetTablesOf(m)
+		}
+	}
 }
 
 // next finds a page in the phase that the cursor is in, and moves the cursor on.

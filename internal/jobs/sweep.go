@@ -52,7 +52,7 @@ func (s sweep) handle(ctx context.Context, h *handler) error {
 		if _, err := h.MySQL.Locate(ctx); err != nil {
 			return err
 		}
-		h.MySQL.Forget()
+		h.MySQL.ForgetTablesOf(m)
 	}
 	return h.write(ctx, func(ctx context.Context, batch models.Batch) (models.Outcome, error) {
 		work := batch.Work[0]

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	sqldriver "github.com/go-sql-driver/mysql"
+
+	"github.com/unstale/unstale/models/catalog"
 )
 
 // Fault is an error that trying again will not mend.
@@ -53,9 +55,9 @@ func Permanent(err error) bool {
 // breaksModel reports whether a permanent error would befall every key of its model.
 func breaksModel(err error) bool { return slices.Contains(modelErrors, number(err)) }
 
-// Bisect runs do on items. After a permanent fault it runs it on halves, until it has found those
+// Bisect runs do on items of a model. After a permanent fault it runs it on halves, until it has found those
 // at fault, and hands them to giveUp. It returns any passing fault.
-func Bisect[S ~[]E, E any](primary *Primary, items S, do func(S) error, giveUp func(S, error) error) error {
+func Bisect[S ~[]E, E any](primary *Primary, m *catalog.Model, items S, do func(S) error, giveUp func(S, error) error) error {
 	var try func(S, error) error
 	try = func(items S, err error) error {
 		switch {
@@ -72,7 +74,7 @@ func Bisect[S ~[]E, E any](primary *Primary, items S, do func(S) error, giveUp f
 	}
 	err := do(items)
 	if breaksModel(err) { // the schema may have changed since it was read
-		primary.Forget()
+		primary.ForgetTablesOf(m)
 		err = do(items)
 	}
 	return try(items, err)

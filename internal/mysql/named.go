@@ -30,7 +30,7 @@ func (s *Primary) Named(ctx context.Context, m *catalog.Model, t *keys.Template,
 	named := map[string]bool{}
 	for _, namer := range namers(m, t) {
 		for chunk := range slices.Chunk(readings, readingsPerQuery) {
-			err := Bisect(s, chunk, func(part []keys.Reading) error {
+			err := Bisect(s, m, chunk, func(part []keys.Reading) error {
 				keys := Keys{Template: t}
 				for _, reading := range part {
 					keys.Values = append(keys.Values, reading.Values)

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,22 +14,48 @@ import (
 	"github.com/unstale/unstale/models/catalog"
 )
 
-// Schema remembers what information_schema has said. It is never updated: Forget replaces it with an
-// empty one, so whatever is derived from a Schema is good for as long as Primary.Schema returns it.
+// Schema remembers what information_schema has said. What it has returned never changes, so whatever
+// is derived from a definition is good for as long as Table returns that same one.
 type Schema struct {
 	primary  *Primary
 	began    time.Time
-	names    lazy[[]models.TableName]
 	cascades lazy[[]catalog.Cascade]
+	names    byTable[[]models.TableName] // only AllTables
 	matches  byTable[[]models.TableName]
 	tables   byTable[*catalog.Table]
 }
 
+func newSchema(primary *Primary) *Schema { return &Schema{primary: primary, began: time.Now()} }
+
 // Schema returns the current one.
 func (s *Primary) Schema() *Schema { return s.schema.Load() }
 
-// Forget makes the next load read the schema again.
-func (s *Primary) Forget() { s.schema.Store(&Schema{primary: s, began: time.Now()}) }
+// RecentSchema is Schema, but first forgets one that is older than maxAge.
+func (s *Primary) RecentSchema(maxAge time.Duration) *Schema {
+	if schema := s.Schema(); time.Since(schema.began) >= maxAge {
+		s.schema.CompareAndSwap(schema, newSchema(s))
+	}
+	return s.Schema()
+}
+
+// Forget has the whole schema read again when it is next needed.
+func (s *Primary) Forget() { s.schema.Store(newSchema(s)) }
+
+// ForgetTables is Forget, for the existence and definitions of the tables that fit a name or a pattern.
+// What is known of other tables, and of foreign keys, stays.
+func (s *Primary) ForgetTables(pattern models.TableName) {
+	schema := s.Schema()
+	schema.names.forget(AllTables) // first, or a match could be made again from the old list
+	schema.matches.forget(pattern)
+	schema.tables.forget(pattern)
+}
+
+// ForgetTablesOf is ForgetTables for a model's own and watched tables. Its loads use no other definition.
+func (s *Primary) ForgetTablesOf(m *catalog.Model) {
+	for _, trigger := range m.Triggers {
+		s.ForgetTables(trigger.Table)
+	}
+}
 
 // expectSchema calls Forget if the epoch, which changes with each DDL statement, is not the last one seen.
 func (s *Primary) expectSchema(epoch int64) {
@@ -39,9 +66,6 @@ func (s *Primary) expectSchema(epoch int64) {
 		s.Forget()
 	}
 }
-
-// Age is how old the oldest thing that it remembers can be.
-func (s *Schema) Age() time.Duration { return time.Since(s.began) }
 
 // IsOwn reports whether a table is one of unstale's, whose changes dirty nothing.
 func IsOwn(t models.TableName) bool { return strings.HasPrefix(t.Name, "unstale_") }
@@ -62,7 +86,7 @@ func (s *Primary) Table(ctx context.Context, name models.TableName) (*catalog.Ta
 // Tables lists the tables and views that fit a name or a pattern.
 func (s *Schema) Tables(ctx context.Context, pattern models.TableName) ([]models.TableName, error) {
 	return s.matches.of(pattern).get(func() ([]models.TableName, error) {
-		names, err := s.names.get(func() ([]models.TableName, error) { return s.primary.readTableNames(ctx) })
+		names, err := s.names.of(AllTables).get(func() ([]models.TableName, error) { return s.primary.readTableNames(ctx) })
 		if slices.Contains(names, pattern) {
 			return []models.TableName{pattern}, nil
 		}
@@ -127,6 +151,12 @@ func (b *byTable[T]) of(name models.TableName) *lazy[T] {
 		b.values[name] = &lazy[T]{}
 	}
 	return b.values[name]
+}
+
+func (b *byTable[T]) forget(pattern models.TableName) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	maps.DeleteFunc(b.values, func(name models.TableName, _ *lazy[T]) bool { return pattern.Overlaps(name) })
 }
 
 func quoteTable(t models.TableName) string {

@@ -74,7 +74,7 @@ func (r *Refresher) outsideKeyspaces(ctx context.Context, work models.Work) (out
 	}
 	keyspaces := r.keyspaces(work.Model)
 	if configured != nil {
-		r.MySQL.Forget()
+		r.MySQL.ForgetTablesOf(configured)
 		retyped, err := r.MySQL.Retyped(ctx, configured)
 		if err != nil {
 			return nil, err

@@ -135,7 +135,7 @@ func (a *attempt) optionsFor(m *modelRefresher, work models.Work) options {
 
 // refreshChunk refreshes targets, and deletes those that have a permanent fault.
 func (r *Refresher) refreshChunk(ctx context.Context, m *modelRefresher, targets models.Targets, o options) (total results, err error) {
-	err = mysql.Bisect(r.MySQL, targets, func(part models.Targets) error {
+	err = mysql.Bisect(r.MySQL, m.Model, targets, func(part models.Targets) error {
 		res, err := m.refresh(ctx, total.without(part), o)
 		if err != nil { // the rest is tried again, but a foreign value is gone by now, and would not be noticed twice
 			res = results{Outcome: models.Outcome{DeadLetters: res.DeadLetters, Cause: res.Cause}, failed: res.failed}

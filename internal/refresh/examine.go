@@ -34,7 +34,7 @@ func (r *Refresher) Examine(ctx context.Context, model *catalog.Model, keys []st
 		all = append(all, findings...)
 	}
 	err = m.inChunks(ctx, len(keys), nil, func(from, to int) error {
-		return mysql.Bisect(r.MySQL, keys[from:to], func(part []string) error {
+		return mysql.Bisect(r.MySQL, m.Model, keys[from:to], func(part []string) error {
 			findings, err := m.examine(ctx, part, full)
 			if err == nil {
 				keep(findings...)
