@@ -53,7 +53,9 @@ func Connect(ctx context.Context, c *config.Config, log *slog.Logger) *Servers {
 	s.connectMySQL(ctx)
 	s.connectRedis(ctx)
 	s.metrics = metrics.New(s.Catalog)
-	s.connectTemporal(ctx, log)
+	if err := s.connectTemporal(ctx, log); err != nil {
+		s.Problems.Add("temporal.address", "%v", err)
+	}
 	return s
 }
 
@@ -69,7 +71,8 @@ func (s *Servers) connectMySQL(ctx context.Context) {
 		return
 	}
 	s.checkSources(ctx)
-	if s.Catalog = s.MySQL.Compile(ctx, s.Config.Models, &s.Problems); s.Config.Sources.Binlog {
+	s.Catalog = s.MySQL.Compile(ctx, s.Config.Models, &s.Problems)
+	if s.Config.Sources.Binlog {
 		s.MySQL.CheckLogged(ctx, s.Catalog, &s.Problems)
 	}
 }
@@ -85,18 +88,20 @@ func (s *Servers) connectRedis(ctx context.Context) {
 	s.checkRedis(ctx)
 }
 
-func (s *Servers) connectTemporal(ctx context.Context, log *slog.Logger) {
-	var err error
-	if s.options, err = temporal.Options(s.Config.Temporal, log); err == nil {
-		if s.options.MetricsHandler = s.metrics.Temporal(); s.options.HostPort == "" {
-			_, err = temporal.FindBinary(s.Config.Temporal.Dev.Binary)
-		} else if err = s.dialTemporal(ctx); err == nil {
-			temporal.CheckAttributes(ctx, s.temporal, &s.Problems)
-		}
+func (s *Servers) connectTemporal(ctx context.Context, log *slog.Logger) (err error) {
+	if s.options, err = temporal.Options(s.Config.Temporal, log); err != nil {
+		return err
 	}
-	if err != nil {
-		s.Problems.Add("temporal.address", "%v", err)
+	s.options.MetricsHandler = s.metrics.Temporal()
+	if s.options.HostPort == "" { // serve will start the dev server
+		_, err := temporal.FindBinary(s.Config.Temporal.Dev.Binary)
+		return err
 	}
+	if err := s.dialTemporal(ctx); err != nil {
+		return err
+	}
+	temporal.CheckAttributes(ctx, s.temporal, &s.Problems)
+	return nil
 }
 
 func (s *Servers) dialTemporal(ctx context.Context) (err error) {

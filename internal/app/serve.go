@@ -68,7 +68,8 @@ func (s *Servers) Prepare(ctx context.Context, roles []Role, log *slog.Logger) *
 		return service
 	}
 	err = s.lockDataDir()
-	if service.ownsDir = err == nil; !sqlite && !devServer && (c.API.Token != "" || !service.has(API)) {
+	service.ownsDir = err == nil
+	if !sqlite && !devServer && (c.API.Token != "" || !service.has(API)) {
 		err = nil // it would hold only the API's address
 	}
 	if err == nil && service.has(API) {
