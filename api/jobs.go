@@ -5,10 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/unstale/unstale/internal/jobs"
 	"github.com/unstale/unstale/internal/store"
@@ -19,6 +22,24 @@ import (
 type Job struct {
 	models.Job
 	URL string `json:"url,omitempty"`
+}
+
+// TransformSchema implements huma.SchemaTransformer.
+func (Job) TransformSchema(r huma.Registry, schema *huma.Schema) *huma.Schema {
+	schema.Properties["kind"] = jobKind("").Schema(r)
+	return schema
+}
+
+// jobKind is a models.JobKind whose schema lists the kinds.
+type jobKind models.JobKind
+
+// Schema implements huma.SchemaProvider.
+func (jobKind) Schema(huma.Registry) *huma.Schema {
+	schema := &huma.Schema{Type: huma.TypeString}
+	for _, kind := range slices.Sorted(maps.Keys(models.JobWorkflows)) {
+		schema.Enum = append(schema.Enum, string(kind))
+	}
+	return schema
 }
 
 // JobOptions are what every job takes.
@@ -112,11 +133,11 @@ func (s *Server) jobView(job models.Job, err error) (Job, error) {
 }
 
 func (s *Server) listJobs(ctx context.Context, in *struct {
-	Kind   models.JobKind   `query:"kind" enum:"replay,backfill,reconciliation,sweep,recompute,repair,purge,retry"`
+	Kind   jobKind          `query:"kind"`
 	Status models.JobStatus `query:"status" enum:"running,completed,failed,canceled"`
 	Paging[string]
 }) (List[Job], error) {
-	rows, err := s.Jobs.List(ctx, store.JobFilter{Kind: in.Kind, Status: in.Status, Before: in.Cursor}, in.Limit+1)
+	rows, err := s.Jobs.List(ctx, store.JobFilter{Kind: models.JobKind(in.Kind), Status: in.Status, Before: in.Cursor}, in.Limit+1)
 	list := listOf(rows, in.Limit, func(job models.Job) (Job, string) { return Job{job, s.Temporal.Link(job.ID)}, job.ID })
 	list.Items = slices.DeleteFunc(list.Items, func(job Job) bool { return in.Status != "" && job.Status != in.Status }) // found just now to have ended
 	return list, err

@@ -21,7 +21,7 @@ const (
 	RetryJob     JobKind = "retry"
 )
 
-// JobWorkflows names each kind's workflow.
+// JobWorkflows names each kind's workflow. Workers register these, and the API lists these kinds.
 var JobWorkflows = map[JobKind]string{
 	ReplayJob:    "Replay",
 	BackfillJob:  "Backfill",
@@ -50,7 +50,7 @@ const (
 // Job is a long-running workflow's answer to ProgressQuery, and its row in the store.
 type Job struct {
 	ID         string     `json:"id" doc:"Also the id of its workflow"`
-	Kind       JobKind    `json:"kind" enum:"replay,backfill,reconciliation,sweep,recompute,repair,purge,retry"`
+	Kind       JobKind    `json:"kind"`
 	Status     JobStatus  `json:"status" enum:"running,completed,failed,canceled"`
 	Paused     bool       `json:"paused,omitempty"`
 	Error      string     `json:"error,omitempty" doc:"Why it failed or, while it runs, what it is retrying"`
