@@ -9,7 +9,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
-	"io"
 	"math/big"
 	"net"
 	"os"
@@ -61,20 +60,7 @@ func mutualTLS(t *testing.T, cert, key string) *tls.Config {
 func terminateTLS(t *testing.T, c *tls.Config, upstream string) string {
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", c)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
-	go func() {
-		for outer, err := listener.Accept(); err == nil; outer, err = listener.Accept() {
-			if inner, err := net.Dial("tcp", upstream); err == nil {
-				go pipe(inner, outer)
-				go pipe(outer, inner)
-			}
-		}
-	}()
-	return listener.Addr().String()
+	return testenv.Forward(t, listener, func() string { return upstream })
 }
 
 func TestEveryServerCanDemandTLS(t *testing.T) {

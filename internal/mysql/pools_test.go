@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
 	"strings"
@@ -96,20 +95,7 @@ func TestACanceledLoadEndsInTheServerAndAClosedConnectionIsReplaced(t *testing.T
 func movableAddress(t *testing.T, upstream *atomic.Pointer[testenv.MySQL]) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	pipe := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from)
-		_ = to.Close()
-	}
-	go func() {
-		for outer, err := listener.Accept(); err == nil; outer, err = listener.Accept() {
-			if inner, err := net.Dial("tcp", upstream.Load().Address()); err == nil {
-				go pipe(inner, outer)
-				go pipe(outer, inner)
-			}
-		}
-	}()
-	return listener.Addr().String()
+	return testenv.Forward(t, listener, func() string { return upstream.Load().Address() })
 }
 
 func TestAMovedPrimaryIsNoticedWhileTheOldOneStillAnswers(t *testing.T) {
