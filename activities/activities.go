@@ -37,7 +37,7 @@ func (a *Activities) Register(r worker.ActivityRegistry) {
 	r.RegisterActivityWithOptions(a.Retry, activity.RegisterOptions{Name: models.RetryActivity})
 	r.RegisterActivityWithOptions(a.DeleteAgain, activity.RegisterOptions{Name: models.DeleteAgainActivity})
 	r.RegisterActivityWithOptions(a.AwaitReplicas, activity.RegisterOptions{Name: models.AwaitReplicasActivity})
-	r.RegisterActivityWithOptions(a.RequestLateSweeps, activity.RegisterOptions{Name: models.OweLateSweepsActivity})
+	r.RegisterActivityWithOptions(a.RequestLateSweeps, activity.RegisterOptions{Name: models.RequestLateSweepsActivity})
 	r.RegisterActivityWithOptions(a.NextPage, activity.RegisterOptions{Name: models.NextPageActivity})
 	r.RegisterActivityWithOptions(a.HandlePage, activity.RegisterOptions{Name: models.HandlePageActivity})
 	r.RegisterActivityWithOptions(a.RecordJob, activity.RegisterOptions{Name: models.RecordJobActivity})

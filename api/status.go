@@ -73,7 +73,7 @@ type ModelStatus struct {
 	WaitingFor  string   `json:"waiting_for,omitempty"`
 	Paused      bool     `json:"paused" doc:"A switch pauses some or all of its changes"`
 	ParkedKeys  int      `json:"parked_keys,omitempty" doc:"Those that a pause is holding"`
-	SweepOwed   string   `json:"sweep_owed,omitempty" doc:"Why"`
+	SweepReason string   `json:"sweep_owed,omitempty" doc:"Why"`
 	DeadLetters int      `json:"dead_letters"`
 	KeysInDoubt int      `json:"keys_in_doubt,omitempty" doc:"Those that a sweep left, because they may be other data; the model is not fresh meanwhile"`
 	InDoubt     []string `json:"in_doubt,omitempty" doc:"The first of them"`
@@ -182,7 +182,7 @@ func modelStatus(m *catalog.Model, progress models.Behind, snapshot *store.Snaps
 	_, status.Paused = m.PausedBy(snapshot.Switches)
 	for _, sweep := range snapshot.Sweeps {
 		if sweep.Model == m.Name {
-			status.SweepOwed = sweep.Reason
+			status.SweepReason = sweep.Reason
 			status.replicasBehind = status.replicasBehind || sweep.Late
 		}
 	}
@@ -219,7 +219,7 @@ func (s ModelStatus) problems(m *catalog.Model, lately models.Counts) (problems 
 		add("%s behind, waiting for %s", time.Since(s.FreshAt).Truncate(time.Second), s.WaitingFor)
 	}
 	if s.replicasBehind {
-		add("a sweep waits for the replicas (%s); unstale jobs names the one that is behind", s.SweepOwed)
+		add("a sweep waits for the replicas (%s); unstale jobs names the one that is behind", s.SweepReason)
 	}
 	if 100*lately.Wrong > lately.Checked {
 		add("%d of %d keys sampled lately differed from MySQL; if they were stale before unstale started, reconcile the model; else something writes the table without the binlog, or writes these keys", lately.Wrong, lately.Checked)

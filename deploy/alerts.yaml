@@ -89,7 +89,7 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.model }} has been owed a sweep for 30 minutes."
+          summary: "{{ $labels.model }} has waited for a sweep for 30 minutes."
           runbook: docs/runbook.md#unstalesweepowed
       - alert: UnstaleKeysInDoubt
         expr: max by (job, model) (unstale_keys_in_doubt) > 0

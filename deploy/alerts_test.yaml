@@ -127,7 +127,7 @@ tests:
         eval_time: 31m
         exp_alerts:
           - exp_labels: {severity: warning, job: u, model: m}
-            exp_annotations: {summary: "m has been owed a sweep for 30 minutes.", runbook: "docs/runbook.md#unstalesweepowed"}
+            exp_annotations: {summary: "m has waited for a sweep for 30 minutes.", runbook: "docs/runbook.md#unstalesweepowed"}
   - interval: 1m
     input_series:
       - {series: 'unstale_keys_in_doubt{job="u",model="m"}', values: 2x10}

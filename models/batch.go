@@ -20,7 +20,7 @@ type Batch struct {
 	Work   []Work `json:"work"`
 	// Limit makes the workflow try once, and report what it could not finish. Without one, it retries.
 	Limit TimeLimit `json:"limit,omitzero"`
-	// Again says that no new change is behind the batch, so that its deletes are not expected to hit.
+	// Again says that no new change is behind the batch, so that its deletes are not expected to find keys.
 	Again bool `json:"-"`
 }
 
@@ -65,17 +65,16 @@ func (d Dirty) Batch(origin Origin) Batch {
 // Split cuts a batch into those that fit a payload and have at most maxKeys keys.
 func (b Batch) Split(maxKeys int) []Batch {
 	var parts []Batch
-	size, count := maxBatchBytes, 0
+	var left room // in the last part
 	for _, work := range b.Work {
 		for rest := work.Targets; len(rest) > 0; {
-			if size >= maxBatchBytes || count >= maxKeys {
-				parts, size, count = append(parts, Batch{Origin: b.Origin, Limit: b.Limit}), 0, 0
+			if left.isUsedUp() {
+				parts = append(parts, Batch{Origin: b.Origin, Limit: b.Limit})
+				left = room{bytes: maxBatchBytes, keys: maxKeys}
 			}
-			n, previous := 0, ""
-			for ; n < len(rest) && size < maxBatchBytes && count < maxKeys; n++ {
-				size, count, previous = size+rest[n].size(previous), count+1, rest[n].Key
-			}
-			work.Targets, rest = rest[:n:n], rest[n:]
+			n := left.take(rest)
+			work.Targets = rest[:n:n]
+			rest = rest[n:]
 			last := &parts[len(parts)-1]
 			last.Work = append(last.Work, work)
 		}
@@ -83,20 +82,39 @@ func (b Batch) Split(maxKeys int) []Batch {
 	return parts
 }
 
+// room is how much more a batch can take.
+type room struct{ bytes, keys int }
+
+func (r *room) isUsedUp() bool { return r.bytes <= 0 || r.keys <= 0 }
+
+// take spends room on the first targets, and returns on how many.
+func (r *room) take(targets Targets) (n int) {
+	previous := ""
+	for n < len(targets) && !r.isUsedUp() {
+		r.bytes -= targets[n].size(previous)
+		r.keys--
+		previous = targets[n].Key
+		n++
+	}
+	return n
+}
+
 // Cut returns the first keys of a batch, and the rest.
 func (b Batch) Cut(keys int) (first, rest Batch) {
-	first, rest = b, b
+	first = b
 	first.Work = nil
-	for ; len(rest.Work) > 0 && keys >= len(rest.Work[0].Targets); rest.Work = rest.Work[1:] {
+	rest = b
+	for len(rest.Work) > 0 && keys >= len(rest.Work[0].Targets) {
 		first.Work = append(first.Work, rest.Work[0])
 		keys -= len(rest.Work[0].Targets)
+		rest.Work = rest.Work[1:]
 	}
-	if len(rest.Work) > 0 && keys > 0 {
-		rest.Work = slices.Clone(rest.Work)
+	if len(rest.Work) > 0 && keys > 0 { // the cut falls within a Work
 		head := rest.Work[0]
 		head.Targets = head.Targets[:keys:keys]
-		rest.Work[0].Targets = rest.Work[0].Targets[keys:]
 		first.Work = append(first.Work, head)
+		rest.Work = slices.Clone(rest.Work)
+		rest.Work[0].Targets = rest.Work[0].Targets[keys:]
 	}
 	return first, rest
 }
@@ -109,23 +127,33 @@ func (b Batch) Merge(other Batch) Batch {
 		i := slices.IndexFunc(merged.Work, func(w Work) bool { return w.Scope == work.Scope && w.Fingerprint == work.Fingerprint })
 		if i < 0 {
 			merged.Work = append(merged.Work, work)
-			continue
+		} else {
+			merged.Work[i].Targets = mergeTargets(merged.Work[i].Targets, work.Targets)
 		}
-		all := slices.Concat(merged.Work[i].Targets, work.Targets)
-		slices.SortStableFunc(all, func(a, b Target) int { return CompareKeys(a.Key, b.Key) })
-		targets := all[:0]
-		for _, t := range all {
-			if n := len(targets); n == 0 || targets[n-1].Key != t.Key {
-				targets = append(targets, t)
-			} else if last := &targets[n-1]; len(last.Members) == 0 || len(t.Members) == 0 || len(last.Members)+len(t.Members) > maxMembers {
-				last.Members = nil
-			} else {
-				last.Members = slices.Concat(last.Members, t.Members)
-			}
-		}
-		merged.Work[i].Targets = targets
 	}
 	return merged
+}
+
+func mergeTargets(a, b Targets) Targets {
+	all := slices.Concat(a, b)
+	slices.SortStableFunc(all, func(x, y Target) int { return CompareKeys(x.Key, y.Key) })
+	merged := all[:0]
+	for _, t := range all {
+		if last := len(merged) - 1; last >= 0 && merged[last].Key == t.Key {
+			merged[last].Members = mergeMembers(merged[last].Members, t.Members)
+		} else {
+			merged = append(merged, t)
+		}
+	}
+	return merged
+}
+
+// mergeMembers returns none, which means the whole value, if either list does or if they are too many.
+func mergeMembers(a, b []string) []string {
+	if len(a) == 0 || len(b) == 0 || len(a)+len(b) > maxMembers {
+		return nil
+	}
+	return slices.Concat(a, b)
 }
 
 // Dirty is the inverse of Dirty.Batch.

@@ -44,9 +44,12 @@ func SizeOf(rows, keys int) ChangeSize {
 	}
 }
 
-// Mark gives hits this size, unless they are of a larger change already.
+// Mark gives keys this size, unless they are of a larger change already.
 func (size ChangeSize) Mark(dirtied []DirtyKey) {
-	for i := 0; i < len(dirtied) && size != Ordinary; i++ {
+	if size == Ordinary {
+		return
+	}
+	for i := range dirtied {
 		if dirtied[i].Scope.Size != Bulk {
 			dirtied[i].Scope.Size = size
 		}
@@ -84,7 +87,8 @@ func (s KeySet) Add(key, member string) {
 		s[key] = nil
 		return
 	}
-	switch members, known := s[key]; {
+	members, known := s[key]
+	switch {
 	case len(members) >= maxMembers || len(member) > maxMemberSize:
 		s[key] = nil
 	case !known:
@@ -133,13 +137,18 @@ func (s KeySet) AddTargets(targets Targets) {
 
 // Targets lists the set, shorter keys first: that puts numeric ids in their index's order.
 func (s KeySet) Targets() Targets {
-	keys, whole := make([]string, 0, len(s)), true
+	keys := make([]string, 0, len(s))
+	hasMembers := false
 	for key, members := range s {
-		keys, whole = append(keys, key), whole && members == nil
+		keys = append(keys, key)
+		hasMembers = hasMembers || members != nil
 	}
 	SortKeys(keys)
 	targets := TargetsOf(keys)
-	for i := 0; i < len(targets) && !whole; i++ {
+	if !hasMembers { // which spares a lookup of each key
+		return targets
+	}
+	for i := range targets {
 		if members := s[targets[i].Key]; members != nil {
 			targets[i].Members = slices.Sorted(maps.Keys(members))
 		}
@@ -167,7 +176,7 @@ func (d Dirty) Like() Dirty {
 	return like
 }
 
-// Add adds hits, and returns at most how many bytes that added.
+// Add adds keys, and returns at most how many bytes that added.
 func (d Dirty) Add(dirtied ...DirtyKey) (size int) {
 	var keys KeySet
 	for i := range dirtied {
@@ -192,9 +201,11 @@ func (d Dirty) Merge(other Dirty) (size int) {
 	for scope, from := range other {
 		keys := d.In(scope)
 		for key := range from {
-			before, members := len(keys), len(keys[key])
+			keysBefore := len(keys)
+			membersBefore := len(keys[key])
 			keys.Take(key, from)
-			size += (len(keys)-before)*(len(key)+keyOverhead) + (len(keys[key])-members)*keyOverhead
+			size += (len(keys) - keysBefore) * (len(key) + keyOverhead)
+			size += (len(keys[key]) - membersBefore) * keyOverhead
 		}
 	}
 	return size

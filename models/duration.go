@@ -39,7 +39,8 @@ func (d *Duration) UnmarshalText(text []byte) error {
 			return invalid
 		}
 		count, _ := strconv.ParseFloat(term[1], 64)
-		total, rest = total+math.Round(count*float64(unitOf(term[2]))), rest[len(term[0]):]
+		total += math.Round(count * float64(unitOf(term[2])))
+		rest = rest[len(term[0]):]
 	}
 	if total >= math.MaxInt64 {
 		return invalid

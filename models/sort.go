@@ -37,17 +37,22 @@ func sortFrom(keys, spare []string, at int) {
 		sortFrom(keys, spare, at+1)
 		return
 	}
-	for d, sum := 0, int32(0); d < len(ends); d++ {
-		ends[d], sum = sum, sum+ends[d]
+	var sum int32
+	for d := range ends {
+		count := ends[d]
+		ends[d] = sum
+		sum += count
 	}
 	for _, key := range keys {
 		spare[ends[digit(key)]] = key
 		ends[digit(key)]++
 	}
 	copy(keys, spare)
-	for d, start := 0, int32(0); d < len(ends); d, start = d+1, ends[d] {
+	var start int32
+	for d := range ends {
 		if ends[d]-start > 1 {
 			sortFrom(keys[start:ends[d]], spare, at+1)
 		}
+		start = ends[d]
 	}
 }

@@ -17,14 +17,14 @@ const (
 
 // The names of activities.
 const (
-	RefreshActivity       = "Refresh"
-	RetryActivity         = "RetryRefresh"
-	DeleteAgainActivity   = "DeleteAgain"
-	AwaitReplicasActivity = "AwaitReplicas"
-	OweLateSweepsActivity = "OweLateSweeps"
-	NextPageActivity      = "NextPage"
-	HandlePageActivity    = "HandlePage"
-	RecordJobActivity     = "RecordJob"
+	RefreshActivity           = "Refresh"
+	RetryActivity             = "RetryRefresh"
+	DeleteAgainActivity       = "DeleteAgain"
+	AwaitReplicasActivity     = "AwaitReplicas"
+	RequestLateSweepsActivity = "OweLateSweeps"
+	NextPageActivity          = "NextPage"
+	HandlePageActivity        = "HandlePage"
+	RecordJobActivity         = "RecordJob"
 )
 
 // The names of what running workflows are sent and asked.

@@ -172,10 +172,10 @@ func TestTheClientFillsFromAReplicaOnlyWhenItHasCaughtUp(t *testing.T) {
 	replica.Follow(t, primary, 0)
 	follower, replicaLoads := replica.Open(t, "shop"), 0
 	w.eventually(func() error { return follower.QueryRow("SELECT v FROM t").Scan(new(int)) })
-	reader := func(patience time.Duration) *plainCache {
+	reader := func(maxWait time.Duration) *plainCache {
 		o := w.readerOptions("t", nil)
 		o.Replica = &client.Replica[int, plainRow]{
-			CatchUp: client.GTIDs(w.db, follower, patience),
+			CatchUp: client.GTIDs(w.db, follower, maxWait),
 			Load: func(ctx context.Context, ids []int) ([]plainRow, error) {
 				replicaLoads++
 				return loadPlainRows(follower)(ctx, ids)

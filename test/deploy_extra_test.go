@@ -95,7 +95,8 @@ func TestExtraTheChartRendersAConfigThatParses(t *testing.T) {
 				Data map[string]string
 			}
 			require.NoError(t, yaml.Unmarshal([]byte(document), &object))
-			if kinds = append(kinds, object.Kind); object.Kind == "ConfigMap" {
+			kinds = append(kinds, object.Kind)
+			if object.Kind == "ConfigMap" {
 				c, problems := config.Parse("unstale.yaml", []byte(object.Data["unstale.yaml"]), func(string) (string, bool) { return "x", true })
 				require.Empty(t, problems)
 				require.Equal(t, want.scheme, c.API.Scheme())

@@ -130,7 +130,11 @@ func TestDeploymentsThatShareATemplateLeaveEachOthersKeys(t *testing.T) {
 	t.Parallel()
 	a := start(t, plainTable, bothModels, quickSampling)
 	// The second has the same database and config on a server of its own, as shards do.
-	b := start(t, plainTable, bothModels, quickSampling, ownMySQL(false), func(b *world) { b.name, b.server, b.redis = a.name, a.server, a.redis })
+	b := start(t, plainTable, bothModels, quickSampling, ownMySQL(false), func(b *world) {
+		b.name = a.name
+		b.server = a.server
+		b.redis = a.redis
+	})
 	a.commit("INSERT INTO t VALUES (1, 1)")
 	b.commit("INSERT INTO t VALUES (2, 2)")
 	for _, w := range []*world{a, b} {

@@ -51,7 +51,10 @@ func ownMySQL(gtids bool, args ...string) option {
 func ownTemporal(w *world) { w.temporal = testenv.StartTemporal(w.t) }
 
 func inCluster(c *testenv.Cluster) option {
-	return func(w *world) { w.server, w.redis = c.Nodes[0], c.Client }
+	return func(w *world) {
+		w.server = c.Nodes[0]
+		w.redis = c.Client
+	}
 }
 
 func onCluster(w *world) { inCluster(testenv.StartCluster(w.t))(w) }

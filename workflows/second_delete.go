@@ -1,9 +1,9 @@
 package workflows
 
 import (
-"go.temporal.io/sdk/workflow"
+	"go.temporal.io/sdk/workflow"
 
-"github.com/unstale/unstale/models"
+	"github.com/unstale/unstale/models"
 )
 
 // SecondDelete deletes keys once more, after the replicas have the change and a reader that had
@@ -13,7 +13,7 @@ func SecondDelete(ctx workflow.Context, in models.SecondDelete) (models.Applied,
 		patiently := workflow.WithScheduleToCloseTimeout(durably(ctx), in.ReplicaWait.Std())
 		if err := workflow.ExecuteActivity(patiently, models.AwaitReplicasActivity, *in.Replicas).Get(ctx, nil); err != nil {
 			// It can serve the old rows for as long as it is behind; one sweep will follow it.
-			if err := workflow.ExecuteActivity(durably(ctx), models.OweLateSweepsActivity, in.Models).Get(ctx, nil); err != nil {
+			if err := workflow.ExecuteActivity(durably(ctx), models.RequestLateSweepsActivity, in.Models).Get(ctx, nil); err != nil {
 				return models.Applied{}, err
 			}
 		}

@@ -64,7 +64,7 @@ func TestSecondDeleteRequestsALateSweepForAReplicaThatStaysBehind(t *testing.T) 
 	var swept []string
 	var sweptAt time.Duration
 	mockActivity(f, models.AwaitReplicasActivity, func(models.Barrier) (struct{}, error) { return struct{}{}, errTransient })
-	mockActivity(f, models.OweLateSweepsActivity, func(names []string) (struct{}, error) {
+	mockActivity(f, models.RequestLateSweepsActivity, func(names []string) (struct{}, error) {
 		swept = names
 		sweptAt = f.elapsed()
 		return struct{}{}, nil

@@ -98,7 +98,8 @@ func (d *demo) exec(statement string) {
 func (d *demo) await(key, text string) (took time.Duration) {
 	for start := time.Now(); ; time.Sleep(200 * time.Microsecond) {
 		value := d.redis.Client.Get(ctx, key).Val()
-		if took = time.Since(start); strings.Contains(value, text) {
+		took = time.Since(start)
+		if strings.Contains(value, text) {
 			show("Redis", "%s = %s", key, value)
 			return took
 		} else if took > time.Minute {
@@ -131,7 +132,8 @@ func (d *demo) pay() {
 	d.await("order:receipt:1024", `"name":"Kettle"`)
 	d.await("merchant:3:totals", `"revenue":"234.50"`)
 	unpaid := d.redis.Client.SMembers(ctx, "user:7:unpaid").Val()
-	if show("Redis", "user:7:unpaid = %v", unpaid); fmt.Sprint(unpaid) != "[1023]" {
+	show("Redis", "user:7:unpaid = %v", unpaid)
+	if fmt.Sprint(unpaid) != "[1023]" {
 		d.Fatalf("only order 1023 should be unpaid")
 	}
 }

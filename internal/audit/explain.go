@@ -60,14 +60,14 @@ func (a *Auditor) Explain(ctx context.Context, key string) (models.Explanation, 
 	case len(all) > 0:
 		return models.Explanation{Finding: models.Finding{Key: key, Verdict: models.Absent}, Model: m.Name, Note: "no row names it"}, nil
 	}
-	// A stalled service is when this is needed most, so the wait for changes in flight is short.
+	// A stalled service is when this is needed most, so the wait for pending changes is short.
 	brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	findings, err := a.verify(brief, m, []string{key}, true)
 	note := ""
 	if err != nil || len(findings) == 0 {
 		findings, err = a.Examine(ctx, m, []string{key}, true)
-		note = "changes are in flight, and one may yet reach this key"
+		note = "changes are pending, and one may yet reach this key"
 	}
 	if err != nil {
 		return models.Explanation{}, err

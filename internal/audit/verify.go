@@ -11,7 +11,7 @@ import (
 	"github.com/unstale/unstale/models/catalog"
 )
 
-// Settler waits for changes in flight.
+// Settler waits for pending changes.
 type Settler interface {
 	// Settle returns once the changes committed so far have reached a model's keys.
 	Settle(ctx context.Context, model string) error
@@ -32,7 +32,7 @@ func (a *Auditor) verify(ctx context.Context, m *catalog.Model, keys []string, f
 	return a.Confirm(ctx, m, findings, full)
 }
 
-// Confirm looks again at each key that seemed wrong, once the changes in flight have landed. It
+// Confirm looks again at each key that seemed wrong, once the pending changes have been applied. It
 // leaves out those that such a change has overtaken.
 func (a *Auditor) Confirm(ctx context.Context, m *catalog.Model, findings []refresh.Finding, full bool) ([]refresh.Finding, error) {
 	first := map[string][]string{}

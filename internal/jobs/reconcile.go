@@ -43,7 +43,7 @@ func (r reconcile) handle(ctx context.Context, h *handler) error {
 
 func (reconcile) findWrong(ctx context.Context, h *handler, m *catalog.Model) (findings []refresh.Finding, err error) {
 	fine := func(f refresh.Finding) bool { return !f.Verdict.Wrong() && !f.Verdict.Inconclusive() }
-	err = h.paced(ctx, func(work models.Work) error {
+	err = h.atRate(ctx, func(work models.Work) error {
 		found, err := h.Examine(ctx, m, work.Targets.Keys(), false)
 		findings = append(findings, slices.DeleteFunc(found, fine)...)
 		return err
@@ -54,11 +54,11 @@ func (reconcile) findWrong(ctx context.Context, h *handler, m *catalog.Model) (f
 	return slices.DeleteFunc(findings, fine), err
 }
 
-// findMissing finds the keys that rows name, and that are still absent once the changes in flight
-// have landed.
+// findMissing finds the keys that rows name, and that are still absent once the pending changes
+// have been applied.
 func (reconcile) findMissing(ctx context.Context, h *handler, m *catalog.Model) (findings []refresh.Finding, err error) {
 	var keys []string
-	err = h.paced(ctx, func(work models.Work) error {
+	err = h.atRate(ctx, func(work models.Work) error {
 		absent, err := h.Cache.Absent(ctx, work.Targets.Keys())
 		keys = append(keys, absent...)
 		return err

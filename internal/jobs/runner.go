@@ -44,8 +44,8 @@ func (r *Runner) HandlePage(ctx context.Context, page models.PageWork) (models.P
 // live changes in between.
 const stepsPerSecond = 20
 
-// paced works through the page in small steps, at its rate.
-func (h *handler) paced(ctx context.Context, do func(models.Work) error) error {
+// atRate works through the page in small steps, at its rate.
+func (h *handler) atRate(ctx context.Context, do func(models.Work) error) error {
 	start := time.Now()
 	done := 0
 	for _, part := range h.page.Batch.Split(max(h.page.Rate/stepsPerSecond, 1)) {
@@ -62,10 +62,10 @@ func (h *handler) paced(ctx context.Context, do func(models.Work) error) error {
 	return nil
 }
 
-// write is paced, for steps that change keys. Each step is a batch of one Work, and its outcome is
+// write is atRate, for steps that change keys. Each step is a batch of one Work, and its outcome is
 // counted. A dry run only samples the keys, and Work that names a whole model becomes a sweep.
 func (h *handler) write(ctx context.Context, step func(context.Context, models.Batch) (models.Outcome, error)) error {
-	return h.paced(ctx, func(work models.Work) error {
+	return h.atRate(ctx, func(work models.Work) error {
 		switch {
 		case work.Kind == models.Whole:
 			return h.requestSweep(ctx, work.Model, work.Targets[0].Key)

@@ -57,7 +57,7 @@ func requestSweeps(tx *gorm.DB, sweeps []Sweep) error {
 	return nil
 }
 
-// FinishSweep records that a sweep has answered every request up to sweep.Owed. It has found
+// FinishSweep records that a sweep has answered every request up to sweep.Requested. It has found
 // again every key that was still in doubt, so the earlier list goes.
 func (s *Store) FinishSweep(ctx context.Context, sweep Sweep) error {
 	return s.change(ctx, "record a finished sweep", func(tx *gorm.DB) error {

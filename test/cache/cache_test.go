@@ -115,7 +115,8 @@ func TestACollectionIsWholeAndHasEveryFinishedChange(t *testing.T) {
 				change = cache.CollectionChange{CollectionClaim: claims[0]}
 			}
 			load := func() {
-				if change.Members = maps.Clone(table); !change.Whole {
+				change.Members = maps.Clone(table)
+				if !change.Whole {
 					change.Members, change.Remove = cache.Members{strconv.Itoa(n): 0}, []string{strconv.Itoa(-n)}
 				}
 			}

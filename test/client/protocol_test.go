@@ -116,7 +116,8 @@ func (m *machine) loadAndFill(claim cache.Claim, done func()) {
 		m.then(func(t *rapid.T) {
 			results, err := m.reader.Fill(ctx, []cache.Fill{{Claim: claim, Data: fmt.Append(nil, loaded)}}, time.Hour)
 			require.NoError(t, err)
-			if done(); results[0] == cache.Published {
+			done()
+			if results[0] == cache.Published {
 				m.floor = max(m.floor, loaded)
 			}
 		})
