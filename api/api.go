@@ -135,7 +135,8 @@ func (s *Server) authorize(c *gin.Context) {
 	}
 	scheme, token, _ := strings.Cut(authorization(c), " ")
 	is := func(secret config.Secret) bool {
-		got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(strings.TrimSpace(string(secret))))
+		got := sha256.Sum256([]byte(strings.TrimSpace(token)))
+		want := sha256.Sum256([]byte(strings.TrimSpace(string(secret))))
 		return secret != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 	}
 	switch {

@@ -17,7 +17,8 @@ func (Gauges) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (g Gauges) Collect(out chan<- prometheus.Metric) {
-	report, snapshot := g.Reader.Report(), g.Store.Snapshot()
+	report := g.Reader.Report()
+	snapshot := g.Store.Snapshot()
 	gauge := func(name, help string, value float64, labels prometheus.Labels) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("unstale_"+name, help, nil, labels), prometheus.GaugeValue, value)
 	}

@@ -138,7 +138,8 @@ func (s *Server) ready(c *gin.Context) {
 
 // Status gathers the status. It answers whatever is down.
 func (s *Server) Status(ctx context.Context) Status {
-	report, snapshot := s.Reader.Report(), s.Store.Snapshot()
+	report := s.Reader.Report()
+	snapshot := s.Store.Snapshot()
 	status := Status{
 		Ready: len(report.Problems) == 0, Problems: append([]string{}, report.Problems...), Version: s.Version, Reader: report.Instance,
 		Freshness: freshnessAt(report.Oldest()), Position: report.Position, Backlog: report.Backlog, Fallback: report.Fallback,
@@ -235,7 +236,8 @@ func (s *Server) sync(ctx context.Context, in *struct {
 	Model   string `query:"model"`
 	Body    *SyncRequest
 }) (Synced, error) {
-	request, start := cmp.Or(in.Body, &SyncRequest{}), time.Now()
+	request := cmp.Or(in.Body, &SyncRequest{})
+	start := time.Now()
 	if in.Timeout != "" {
 		if err := request.Timeout.UnmarshalText([]byte(in.Timeout)); err != nil {
 			return Synced{}, invalid("timeout: %v", err)

@@ -27,7 +27,9 @@ func anyDirty(t *rapid.T) Dirty {
 
 func TestKeysSurviveSplittingAndTheWire(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		dirty, limit, got := anyDirty(t), rapid.IntRange(1, 300).Draw(t, "limit"), Dirty{}
+		dirty := anyDirty(t)
+		limit := rapid.IntRange(1, 300).Draw(t, "limit")
+		got := Dirty{}
 		for _, part := range dirty.Batch(Origin{}).Split(limit) {
 			require.LessOrEqual(t, part.Len(), limit)
 			text, err := json.Marshal(part)
@@ -42,7 +44,8 @@ func TestKeysSurviveSplittingAndTheWire(t *testing.T) {
 
 func TestCuttingABatchLosesNoKeyAndLeavesItAsItWas(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		dirty, keys := anyDirty(t), rapid.IntRange(1, 300).Draw(t, "keys")
+		dirty := anyDirty(t)
+		keys := rapid.IntRange(1, 300).Draw(t, "keys")
 		batch := dirty.Batch(Origin{})
 		first, rest := batch.Cut(keys)
 		require.Equal(t, min(keys, dirty.Len()), first.Len())
@@ -63,7 +66,8 @@ func TestBatchesMergeAsSetsDo(t *testing.T) {
 }
 
 func TestEveryPartFitsAPayload(t *testing.T) {
-	dirty, noise := Dirty{}, make([]byte, 300*keys.MaxKeySize/2)
+	dirty := Dirty{}
+	noise := make([]byte, 300*keys.MaxKeySize/2)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for i := range 300 {
 		dirty.Add(DirtyKey{Key: fmt.Sprintf("%x", noise[i*keys.MaxKeySize/2:][:keys.MaxKeySize/2])})

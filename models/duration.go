@@ -28,7 +28,8 @@ var (
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
-	rest, total := strings.ToLower(strings.TrimSpace(string(text))), 0.0
+	rest := strings.ToLower(strings.TrimSpace(string(text)))
+	total := 0.0
 	invalid := fmt.Errorf("%.60q is not a duration; give a number and its unit, such as 500ms, 30s, 15m, 24h or 7d", text)
 	if rest == "0" {
 		rest = "0s"

@@ -100,12 +100,14 @@ func (t *Targets) UnmarshalJSON(text []byte) error {
 	var arena strings.Builder // many keys share one allocation
 	previous := ""
 	for i := range *t {
-		shared, rest := previous[:r.number(len(previous))], r.bytes()
+		shared := previous[:r.number(len(previous))]
+		rest := r.bytes()
 		if size := len(shared) + len(rest); arena.Cap()-arena.Len() < size {
 			arena.Reset()
 			arena.Grow(max(size, 16<<10))
 		}
-		start, target := arena.Len(), &(*t)[i]
+		start := arena.Len()
+		target := &(*t)[i]
 		arena.WriteString(shared)
 		arena.Write(rest)
 		target.Key = arena.String()[start:]
@@ -125,7 +127,8 @@ type unpacker struct {
 func (r *unpacker) number(limit int) int {
 	n, size := binary.Uvarint(r.rest)
 	if size <= 0 || n > uint64(limit) {
-		r.rest, r.err = nil, errors.New("the packed keys are damaged")
+		r.rest = nil
+		r.err = errors.New("the packed keys are damaged")
 		return 0
 	}
 	r.rest = r.rest[size:]

@@ -26,7 +26,8 @@ func TestExtraTheAlertsPassTheirUnitTests(t *testing.T) {
 
 func TestExtraTheDashboardsQueriesParse(t *testing.T) {
 	t.Parallel()
-	rules, file := "groups:\n- name: dashboard\n  rules:\n", filepath.Join(t.TempDir(), "rules.yaml")
+	rules := "groups:\n- name: dashboard\n  rules:\n"
+	file := filepath.Join(t.TempDir(), "rules.yaml")
 	for i, query := range matches(t, "deploy/dashboard.json", `"expr": ("(?:[^"\\]|\\.)*")`) {
 		rules += fmt.Sprintf("  - {record: query%d, expr: %s}\n", i, strings.ReplaceAll(query, "$__rate_interval", "1m"))
 	}

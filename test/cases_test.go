@@ -71,7 +71,9 @@ func TestEveryTypeWorksAsAValueAndInAKey(t *testing.T) {
   t: {table: t, key: "t:{id}", strategy: upsert}
   q: {table: t, key: "q:{id}", strategy: rebuild, query: SELECT * FROM t WHERE id = :id}`
 	for i, c := range cases {
-		columns, values, fields = append(columns, fmt.Sprintf("c%d %s", i, c[0])), append(values, c[1]), append(fields, fmt.Sprintf(`"c%d":%s`, i, c[2]))
+		columns = append(columns, fmt.Sprintf("c%d %s", i, c[0]))
+		values = append(values, c[1])
+		fields = append(fields, fmt.Sprintf(`"c%d":%s`, i, c[2]))
 		if c[3] != "" {
 			specs += fmt.Sprintf("\n  c%d: {table: t, key: \"c%[1]d:{c%[1]d}\", strategy: set, member: \"{id}\"}", i)
 		}
@@ -193,9 +195,11 @@ func TestOddBinlogs(t *testing.T) {
 
 func TestHiddenKeysAndPartialJSON(t *testing.T) {
 	t.Parallel()
-	schema, update := "SET sql_generate_invisible_primary_key = ON; CREATE TABLE t (j JSON, grp INT); SET sql_generate_invisible_primary_key = OFF", "SET binlog_row_value_options = PARTIAL_JSON; "
+	schema := "SET sql_generate_invisible_primary_key = ON; CREATE TABLE t (j JSON, grp INT); SET sql_generate_invisible_primary_key = OFF"
+	update := "SET binlog_row_value_options = PARTIAL_JSON; "
 	if testenv.MariaDB() { // which has neither, but has hidden columns
-		schema, update = "CREATE TABLE t (my_row_id SERIAL INVISIBLE, j JSON, grp INT)", ""
+		schema = "CREATE TABLE t (my_row_id SERIAL INVISIBLE, j JSON, grp INT)"
+		update = ""
 	}
 	w := start(t, schema, `{t: {table: t, key: "t:{my_row_id}", strategy: upsert}, grp: {table: t, key: "grp:{grp}", strategy: invalidate}}`)
 	w.commit(`INSERT INTO t VALUES ('{"a": 1, "b": 2, "pad": "` + strings.Repeat("x", 200) + `"}', 7)`)

@@ -84,7 +84,8 @@ func TestTheClientFollowsTheService(t *testing.T) {
 			w.Sync()
 			for model, format := range map[string]*client.Format[plainRow]{"t": nil, "app": client.JSON[plainRow]()} {
 				w.commit("UPDATE t SET v = 1")
-				o, ids := w.readerOptions(model, format), []int{1, 2, 3, 4, 5, 6, 7, 8, 99}
+				o := w.readerOptions(model, format)
+				ids := []int{1, 2, 3, 4, 5, 6, 7, 8, 99}
 				require.NoError(t, w.reader(o).Invalidate(ctx, ids...))
 
 				overtaken := o
@@ -97,7 +98,8 @@ func TestTheClientFollowsTheService(t *testing.T) {
 				require.NoError(t, err)
 				require.EqualValues(t, 8, slow.Stats().Refusals, model)
 
-				o.LocalSize, o.LocalTTL = 100, time.Hour
+				o.LocalSize = 100
+				o.LocalTTL = time.Hour
 				c := w.reader(o)
 				rows, err := c.GetMany(ctx, ids)
 				require.NoError(t, err)
@@ -146,9 +148,11 @@ func TestBoundedReadsMySQLWhileTheModelIsPausedOrTheServiceDead(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable+"; INSERT INTO t VALUES (1, 1)", plainModel)
 	o := w.readerOptions("t", nil)
-	o.Tier, o.MaxStaleness = client.Bounded, 1500*time.Millisecond
+	o.Tier = client.Bounded
+	o.MaxStaleness = 1500 * time.Millisecond
 	c := w.reader(o)
-	hits, bypasses := func(s client.Stats) uint64 { return s.Hits }, func(s client.Stats) uint64 { return s.Bypasses }
+	hits := func(s client.Stats) uint64 { return s.Hits }
+	bypasses := func(s client.Stats) uint64 { return s.Bypasses }
 	w.awaitRead(c, 1, hits)
 
 	pause := testenv.Call[models.Switch](w.Unstale, "POST /v1/switches", `{"model":"t","paused":true,"reason":"a test"}`)
@@ -170,7 +174,8 @@ func TestTheClientFillsFromAReplicaOnlyWhenItHasCaughtUp(t *testing.T) {
 	w := &world{t: t, db: primary.Database(t, "shop"), redis: testenv.StartRedis(t).Client}
 	w.exec(plainTable + "; INSERT INTO t VALUES (1, 1)")
 	replica.Follow(t, primary, 0)
-	follower, replicaLoads := replica.Open(t, "shop"), 0
+	follower := replica.Open(t, "shop")
+	replicaLoads := 0
 	w.eventually(func() error { return follower.QueryRow("SELECT v FROM t").Scan(new(int)) })
 	reader := func(maxWait time.Duration) *plainCache {
 		o := w.readerOptions("t", nil)

@@ -52,7 +52,9 @@ func certificate(t *testing.T) (cert, key string) {
 func mutualTLS(t *testing.T, cert, key string) *tls.Config {
 	c, err := (&config.TLS{CA: config.Path(cert), Cert: config.Path(cert), Key: config.Path(key)}).Load()
 	require.NoError(t, err)
-	c.ClientCAs, c.ClientAuth, c.NextProtos = c.RootCAs, tls.RequireAndVerifyClientCert, []string{"h2"}
+	c.ClientCAs = c.RootCAs
+	c.ClientAuth = tls.RequireAndVerifyClientCert
+	c.NextProtos = []string{"h2"}
 	return c
 }
 
@@ -73,14 +75,16 @@ func TestEveryServerCanDemandTLS(t *testing.T) {
 	})
 	w.exec(fmt.Sprintf("ALTER USER %s REQUIRE X509", w.name))
 	redisURL := strings.Replace(testenv.RedisURL(fmt.Sprint("127.0.0.1:", port)), "redis:", "rediss:", 1)
-	w.sections["mysql"], w.sections["redis"] = fmt.Sprintf("{url: %q}", w.mysql.URL(w.name)+"?tls=true"), fmt.Sprintf("{url: %q}", redisURL)
+	w.sections["mysql"] = fmt.Sprintf("{url: %q}", w.mysql.URL(w.name)+"?tls=true")
+	w.sections["redis"] = fmt.Sprintf("{url: %q}", redisURL)
 	w.Configure(w.config())
 	output, code := w.cli("doctor")
 	require.Equal(t, 1, code)
 	require.Equal(t, 2, strings.Count(output, "unknown authority"), output) // neither server is trusted
 
 	files := fmt.Sprintf("tls: {ca: %s, cert: %[1]s, key: %s}", cert, key)
-	w.sections["mysql"], w.sections["redis"] = fmt.Sprintf("{url: %q, %s}", w.mysql.URL(w.name), files), fmt.Sprintf("{url: %q, %s}", redisURL, files)
+	w.sections["mysql"] = fmt.Sprintf("{url: %q, %s}", w.mysql.URL(w.name), files)
+	w.sections["redis"] = fmt.Sprintf("{url: %q, %s}", redisURL, files)
 	w.sections["temporal"] = "{}"
 	w.Env = []string{
 		"TEMPORAL_ADDRESS=" + terminateTLS(t, mutualTLS(t, cert, key), w.temporal.Address()),

@@ -21,7 +21,9 @@ func runIn(t *testing.T, dir string, env []string, program string, args ...strin
 	t.Helper()
 	var stderr strings.Builder
 	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), env...), &stderr
+	cmd.Dir = dir
+	cmd.Env = append(os.Environ(), env...)
+	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	require.NoError(t, err, "%s%s", stdout, &stderr)
 	return string(stdout)
@@ -65,7 +67,8 @@ func TestExtraTheComposeStackIsValid(t *testing.T) {
 	require.NoError(t, err)
 	_, specs, _ := strings.Cut(string(text), "\nmodels:")
 	w := prepare(t, string(schema), specs, ownTemporal)
-	cli, env := testenv.Program(t, "default", "temporal"), []string{"TEMPORAL_ADDRESS=" + w.temporal.Address(), "TEMPORAL_NAMESPACE=fresh"}
+	cli := testenv.Program(t, "default", "temporal")
+	env := []string{"TEMPORAL_ADDRESS=" + w.temporal.Address(), "TEMPORAL_NAMESPACE=fresh"}
 	runIn(t, dir, env, cli, "operator", "namespace", "create", "--namespace", "fresh")
 	runIn(t, dir, append(env, "PATH="+filepath.Dir(cli)+":"+os.Getenv("PATH")), "sh", "-c", stack.Services["temporal-attributes"].Command[0])
 	w.Env = env
@@ -77,7 +80,8 @@ func TestExtraTheComposeStackIsValid(t *testing.T) {
 
 func TestExtraTheChartRendersAConfigThatParses(t *testing.T) {
 	t.Parallel()
-	dir, helm := filepath.Join(testenv.Root(), "deploy", "helm", "unstale"), testenv.Program(t, "containers", "helm")
+	dir := filepath.Join(testenv.Root(), "deploy", "helm", "unstale")
+	helm := testenv.Program(t, "containers", "helm")
 	runIn(t, dir, nil, helm, "lint", ".", "--strict", "--values", "example-values.yaml")
 	refusal, err := exec.Command(helm, "template", dir, "--set", "existingSecret=x").CombinedOutput()
 	require.Error(t, err)

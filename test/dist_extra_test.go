@@ -16,7 +16,8 @@ import (
 // requireItServes runs an executable outside the checkout, with Temporal's dev server.
 func requireItServes(t *testing.T, executable string) {
 	w := prepare(t, plainTable, plainModel, section("temporal", "{}"))
-	w.Binary, w.Env = executable, []string{"PATH=" + t.TempDir()}
+	w.Binary = executable
+	w.Env = []string{"PATH=" + t.TempDir()}
 	output, code := w.cli("serve")
 	require.Equal(t, 1, code)
 	require.Contains(t, output, "install the Temporal CLI")

@@ -84,7 +84,8 @@ func TestTheConfigsAndCommandsInTheManualWork(t *testing.T) {
 			if args, isOurs := strings.CutPrefix(line, "unstale "); isOurs {
 				commands++
 				cmd := w.Command()
-				cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", fmt.Sprintf("%q %s", w.Binary, args)}
+				cmd.Path = "/bin/sh"
+				cmd.Args = []string{"sh", "-c", fmt.Sprintf("%q %s", w.Binary, args)}
 				output, err := cmd.CombinedOutput()
 				require.NoError(t, err, "%s%s", line, output)
 			}

@@ -90,7 +90,8 @@ func TestMySQLFailsOverToAServerThatLacksCachedCommits(t *testing.T) {
 			testenv.Exec(t, db, "STOP REPLICA")
 			w.commit(lose)
 			w.mysql.Kill()
-			w.mysql, w.db = next, db
+			w.mysql = next
+			w.db = db
 			w.exec("UPDATE t SET v = v + 10 WHERE id = 2") // before unstale gets there
 			link.Move(next.Address())
 			w.commit("UPDATE t SET v = v + 1 WHERE id = 9")

@@ -89,7 +89,8 @@ const tenantModels = `
 func TestPausingLosesNothing(t *testing.T) {
 	t.Parallel()
 	w := start(t, plainTable+"; CREATE TABLE u LIKE t", tenantModels)
-	resumeTenant, resumeTable := w.addSwitch(`"tenant":"7","paused":true`), w.addSwitch(`"table":"u","paused":true`)
+	resumeTenant := w.addSwitch(`"tenant":"7","paused":true`)
+	resumeTable := w.addSwitch(`"table":"u","paused":true`)
 	require.Equal(t, []string{"tenant 7", "table u"}, testenv.Call[api.Synced](w.Unstale, "POST /v1/sync", "").Paused)
 	w.plant("app:1")
 	w.exec("INSERT INTO t VALUES (1, 7), (2, 8); INSERT INTO u VALUES (1, 1)")

@@ -219,7 +219,8 @@ func (w *world) awaitSecondDeletes() {
 func TestAClusterFailoverIsRepaired(t *testing.T) {
 	t.Parallel()
 	cluster := testenv.StartCluster(t)
-	primary, replica := cluster.Nodes[2], cluster.AddNode(t)
+	primary := cluster.Nodes[2]
+	replica := cluster.AddNode(t)
 	cluster.AwaitHealthy(t)
 	require.NoError(t, replica.Client.ClusterReplicate(ctx, primary.Client.ClusterMyID(ctx).Val()).Err())
 	replica.AwaitInfo(t, "replication", "master_link_status:up")

@@ -57,7 +57,9 @@ func (s *sharedRedis) oneOf(choices ...string) string { return choices[s.rand.In
 func (s *sharedRedis) drawModels() (yaml string) {
 	for i, strategy := range []string{"invalidate", "invalidate", "invalidate", "upsert", "rebuild", "set", "sorted_set", "generation"} {
 		fills := strategy != "invalidate" && strategy != "generation"
-		separator, filter, tail := s.oneOf(":", "::", "/", "."), "", s.oneOf("", "", ":v1")
+		separator := s.oneOf(":", "::", "/", ".")
+		filter := ""
+		tail := s.oneOf("", "", ":v1")
 		switch i {
 		case 1:
 			filter = s.oneOf("|lower", "|replace(' ','_')")
@@ -171,7 +173,8 @@ func (s *sharedRedis) check(after string) {
 	s.awaitSweeps()
 	require.NoError(s.t, s.planted.Check(ctx, false), after)
 	// These are read first: a second delete may yet take a stale key out of Redis, and so off its list.
-	healthy, doubts := s.Status().Healthy, map[string][]string{}
+	healthy := s.Status().Healthy
+	doubts := map[string][]string{}
 	for _, m := range s.models {
 		doubts[m.name] = s.doubts(m.name)
 	}

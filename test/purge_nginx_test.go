@@ -34,7 +34,8 @@ http {
 
 func TestExtraPurgesRefreshACachingNginx(t *testing.T) {
 	t.Parallel()
-	address, dir := process.Loopback(testenv.FreePort(t)), t.TempDir()
+	address := process.Loopback(testenv.FreePort(t))
+	dir := t.TempDir()
 	w := start(t, plainTable+"; INSERT INTO t VALUES (1, 1), (2, 1)", fmt.Sprintf(`
   t: {table: t, key: "t:{id}", strategy: upsert, purge: [{url: "http://%s/{id}", method: GET, headers: {X-Refresh: s3cret}}]}`, address))
 	w.Job("/v1/backfills", `{"model":"t"}`)

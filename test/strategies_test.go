@@ -53,7 +53,9 @@ func (s shop) change() string {
 		}
 		return "NULL"
 	}
-	id, maker, tag := 1+s.rand.IntN(shopItems), 1+s.rand.IntN(shopMakers), shopTags[s.rand.IntN(len(shopTags))]
+	id := 1 + s.rand.IntN(shopItems)
+	maker := 1 + s.rand.IntN(shopMakers)
+	tag := shopTags[s.rand.IntN(len(shopTags))]
 	changes := []string{
 		fmt.Sprintf("REPLACE INTO item VALUES (%d, %s, %s, '%s', %s, %d)", id, upTo(shopGroups), upTo(shopMakers), tag, upTo(5), s.rand.IntN(2)),
 		fmt.Sprintf("INSERT IGNORE INTO item VALUES (%d, %s, %d, '%s', 1, 1)", id, upTo(shopGroups), maker, tag),
@@ -71,7 +73,8 @@ func (s shop) change() string {
 
 // truth gives, for every key there can be, what it must contain, and whether it must be there.
 func (s shop) truth() (want map[string]string, required map[string]bool) {
-	want, required = map[string]string{}, map[string]bool{}
+	want = map[string]string{}
+	required = map[string]bool{}
 	column := func(query string, arg any) (values []string) {
 		for _, r := range s.rows(query, arg) {
 			values = append(values, strings.ReplaceAll(r[0], "NULL", "null"))
@@ -80,7 +83,8 @@ func (s shop) truth() (want map[string]string, required map[string]bool) {
 	}
 	one := func(key, query string, arg any) {
 		found := column(query, arg)
-		want[key], required[key] = append(found, tombstone)[0], len(found) > 0
+		want[key] = append(found, tombstone)[0]
+		required[key] = len(found) > 0
 	}
 	for id := 1; id <= shopItems; id++ {
 		one(fmt.Sprint("row:", id), `SELECT CONCAT('{"score":', IFNULL(score, 'null'), '}') FROM item WHERE live AND id = ?`, id)
@@ -94,14 +98,16 @@ func (s shop) truth() (want map[string]string, required map[string]bool) {
 		ids := column("SELECT id FROM item WHERE grp = ? ORDER BY score DESC, id", grp)
 		one(fmt.Sprint("total:", grp), `SELECT CONCAT('{"n":', COUNT(score), '}') FROM item WHERE grp = ?`, grp)
 		want[fmt.Sprint("list:", grp)] = "[" + strings.Join(ids, ",") + "]"
-		required[fmt.Sprint("list:", grp)], required[fmt.Sprint("total:", grp)] = len(ids) > 0, len(ids) > 0
+		required[fmt.Sprint("list:", grp)] = len(ids) > 0
+		required[fmt.Sprint("total:", grp)] = len(ids) > 0
 		for name, query := range map[string]string{
 			"live:":   "SELECT id FROM item WHERE grp = ? AND live",
 			"makers:": "SELECT DISTINCT maker_id FROM item WHERE grp = ? AND maker_id IS NOT NULL",
 			"rank:":   "SELECT CONCAT(id, '=', score) FROM item WHERE grp = ? AND score IS NOT NULL",
 		} {
 			members := slices.Sorted(slices.Values(column(query, grp)))
-			want[fmt.Sprint(name, grp)], required[fmt.Sprint(name, grp)] = strings.Join(members, " "), len(members) > 0
+			want[fmt.Sprint(name, grp)] = strings.Join(members, " ")
+			required[fmt.Sprint(name, grp)] = len(members) > 0
 		}
 	}
 	return want, required
@@ -111,7 +117,10 @@ func (s shop) truth() (want map[string]string, required map[string]bool) {
 func (w *world) cached(key string) string {
 	w.t.Helper()
 	read := w.redis.TxPipeline() // the key may come or go between two commands
-	kind, text, set, sorted := read.Type(ctx, key), read.Get(ctx, key), read.SMembers(ctx, key), read.ZRangeWithScores(ctx, key, 0, -1)
+	kind := read.Type(ctx, key)
+	text := read.Get(ctx, key)
+	set := read.SMembers(ctx, key)
+	sorted := read.ZRangeWithScores(ctx, key, 0, -1)
 	_, _ = read.Exec(ctx) // the commands for the other types fail
 	require.NoError(w.t, kind.Err())
 	members := set.Val()
@@ -132,13 +141,15 @@ func (s shop) groups() map[string]string {
 	byGroup := map[string]string{}
 	for _, r := range s.rows("SELECT * FROM item ORDER BY id") {
 		byGroup[r[1]] += strings.Join(r, ",") + ";"
-		byGroup["item "+r[0]], byGroup["all"] = strings.Join(r, ","), byGroup["all"]+strings.Join(r, ",")
+		byGroup["item "+r[0]] = strings.Join(r, ",")
+		byGroup["all"] = byGroup["all"] + strings.Join(r, ",")
 	}
 	return byGroup
 }
 
 func (s shop) round(evict bool) {
-	before, own := s.groups(), map[string]string{"app:all": "all"}
+	before := s.groups()
+	own := map[string]string{"app:all": "all"}
 	generations := map[string]int64{}
 	for id := 1; id <= shopItems; id++ {
 		own[fmt.Sprint("app:", id)] = fmt.Sprint("item ", id)

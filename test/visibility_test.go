@@ -34,7 +34,8 @@ func (w *world) commitInvisibly(statement string) (visible func()) {
 		settings = "SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC; " + strings.ReplaceAll(settings, "source", "master")
 	}
 	w.exec(settings)
-	before, done := w.mysql.End(w.t), make(chan error, 1)
+	before := w.mysql.End(w.t)
+	done := make(chan error, 1)
 	go func() {
 		_, err := w.db.Exec(statement)
 		done <- err

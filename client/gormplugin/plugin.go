@@ -64,7 +64,9 @@ func (p *Plugin) Initialize(db *gorm.DB) error {
 		db.ConnPool = &pool{db.ConnPool, p}
 		db.Statement.ConnPool = db.ConnPool
 	}
-	create, update, remove := db.Callback().Create(), db.Callback().Update(), db.Callback().Delete()
+	create := db.Callback().Create()
+	update := db.Callback().Update()
+	remove := db.Callback().Delete()
 	return errors.Join(
 		create.Before("gorm:create").Register("unstale:before", p.callback((*statement).beforeCreate)),
 		create.Before("gorm:save_after_associations").Register("unstale:after", p.callback((*statement).afterCreate)),

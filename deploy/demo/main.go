@@ -77,7 +77,8 @@ func show(label, format string, args ...any) {
 
 func (d *demo) start() {
 	fmt.Println("Starting MySQL, Redis, and unstale with Temporal's dev server…")
-	d.mysql, d.redis = testenv.StartMySQL(d, testenv.UsualGTIDs()), testenv.StartRedis(d)
+	d.mysql = testenv.StartMySQL(d, testenv.UsualGTIDs())
+	d.redis = testenv.StartRedis(d)
 	d.db = d.mysql.Database(d, "shop")
 	testenv.Exec(d, d.db, schema)
 	d.unstale = testenv.NewUnstale(d, filepath.Join(testenv.Root(), "bin", "unstale"), config)

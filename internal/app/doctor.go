@@ -83,7 +83,8 @@ func adviseExceptions(m *catalog.Model, unknown, owned []string) string {
 	for _, entry := range m.Except {
 		entries = append(entries, strconv.Quote(entry))
 	}
-	proposals, uncovered := ownership.ProposeExceptions(m, unknown, owned), len(unknown)
+	proposals := ownership.ProposeExceptions(m, unknown, owned)
+	uncovered := len(unknown)
 	for _, proposal := range proposals[:min(len(proposals), shownEntries)] {
 		entries = append(entries, strconv.Quote(proposal.Entry))
 		uncovered -= proposal.Keys

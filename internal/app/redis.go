@@ -41,7 +41,8 @@ func DialRedis(ctx context.Context, settings config.Redis) (redis.UniversalClien
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	}
 	if u.Password == "" && u.User != "" { // redis://password@host, as redis-cli takes it
-		options.Username, options.Password = "", u.User
+		options.Username = ""
+		options.Password = u.User
 	}
 	client := redis.NewUniversalClient(options)
 	info, err := client.Info(ctx, "cluster").Result()

@@ -50,8 +50,10 @@ type Service struct {
 // Prepare takes what only a running instance needs: its port, its data directory and its state.
 // Whatever it cannot get is added to the problems.
 func (s *Servers) Prepare(ctx context.Context, roles []Role, log *slog.Logger) *Service {
-	c, service := s.Config, &Service{Servers: s, roles: roles, log: log}
-	sqlite, devServer := c.State.URL.Scheme == "", s.options.HostPort == ""
+	c := s.Config
+	service := &Service{Servers: s, roles: roles, log: log}
+	sqlite := c.State.URL.Scheme == ""
+	devServer := s.options.HostPort == ""
 	if len(roles) < len(AllRoles) && (sqlite || devServer) {
 		s.Problems.Add("state.url", "roles that run apart share their state and Temporal; set state.url and temporal.address")
 	}

@@ -52,7 +52,8 @@ func charsetOf(collation uint64) charset {
 // decode gives a Missing value, and so a sweep, for text that it cannot be sure of. That keeps its
 // bytes, to tell whether it changed.
 func (c charset) decode(raw []byte) keys.Value {
-	text, sure := raw, c.binary || c.utf8
+	text := raw
+	sure := c.binary || c.utf8
 	if c.encoding != nil {
 		decoded, err := c.encoding.NewDecoder().Bytes(raw)
 		sure = err == nil && !bytes.ContainsRune(decoded, utf8.RuneError)

@@ -63,7 +63,8 @@ func newColumn(kind byte, meta uint16) column {
 // decode spells a value as a query would give it. The text aliases raw or scratch. Types that no
 // key can hold stay raw, which is enough to tell whether they changed.
 func (c *column) decode(raw []byte, scratch *[]byte) keys.Value {
-	start, text := len(*scratch), *scratch
+	start := len(*scratch)
+	text := *scratch
 	switch c.kind {
 	case mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_SHORT, mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_LONG, mysql.MYSQL_TYPE_LONGLONG:
 		if n, spare := mysql.FixedLengthInt(raw), 64-8*len(raw); c.unsigned {

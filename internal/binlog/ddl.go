@@ -55,7 +55,8 @@ func (s *session) compareColumns(effect sqltext.Effect) {
 		return
 	}
 	for i := range effect.Columns {
-		change, name := &effect.Columns[i], strings.ToLower(effect.Columns[i].Name)
+		change := &effect.Columns[i]
+		name := strings.ToLower(effect.Columns[i].Name)
 		old, existed := d.Columns[name]
 		if existed && s.mark.place.Compare(d.readAt) > 0 {
 			if change.Added { // IF NOT EXISTS

@@ -17,9 +17,11 @@ import (
 
 func TestAMarkHoldsEveryGTIDItWasGiven(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		mark, want := MarkAt(models.Position{}), mysql.NewMysqlGTIDSet()
+		mark := MarkAt(models.Position{})
+		want := mysql.NewMysqlGTIDSet()
 		for range rapid.IntRange(1, 30).Draw(t, "transactions") {
-			server, tag := uuid.UUID{rapid.ByteMax(1).Draw(t, "server")}, rapid.SampledFrom([]string{"", "", "job"}).Draw(t, "tag")
+			server := uuid.UUID{rapid.ByteMax(1).Draw(t, "server")}
+			tag := rapid.SampledFrom([]string{"", "", "job"}).Draw(t, "tag")
 			number := rapid.Int64Range(1, 6).Draw(t, "number")
 			mark.add(server, tag, number)
 			one := mysql.NewMysqlGTIDSet()

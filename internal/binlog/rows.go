@@ -135,7 +135,8 @@ func (t *table) image(data, included []byte, values []keys.Value) []byte {
 		if included[i/8]&(1<<(i%8)) == 0 {
 			continue
 		}
-		c, isNull := &t.columns[i], nulls[nth/8]&(1<<(nth%8)) != 0
+		c := &t.columns[i]
+		isNull := nulls[nth/8]&(1<<(nth%8)) != 0
 		nth++
 		var raw []byte
 		if !isNull {

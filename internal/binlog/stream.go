@@ -66,7 +66,10 @@ func stream(ctx context.Context, primary *mysql.Primary, from models.Position, h
 	if err := conn.WritePacket(command); err != nil {
 		return err
 	}
-	for packets, checksum, next := newPackets(socket), 0, new(event); ; {
+	packets := newPackets(socket)
+	checksum := 0
+	next := new(event)
+	for {
 		packet, err := packets.next()
 		switch {
 		case err != nil:
@@ -136,7 +139,8 @@ func prepare(conn *client.Conn, server mysql.Server) error {
 // dumpCommand asks for the binlog, as a replica with a server id of its own. Its first four bytes
 // are left for the packet's header.
 func dumpCommand(from models.Position) ([]byte, error) {
-	le, serverID := binary.LittleEndian, 1<<30+rand.Uint32N(1<<30)
+	le := binary.LittleEndian
+	serverID := 1<<30 + rand.Uint32N(1<<30)
 	if from.Offset > math.MaxUint32 {
 		return nil, errors.New("a reader cannot start beyond 4 GiB")
 	}
@@ -149,7 +153,8 @@ func dumpCommand(from models.Position) ([]byte, error) {
 		return nil, err
 	}
 	command := le.AppendUint32(le.AppendUint16([]byte{0, 0, 0, 0, gomysql.COM_BINLOG_DUMP_GTID}, 0), serverID)
-	command, known := le.AppendUint64(le.AppendUint32(command, 0), 4), set.Encode() // no file, and its start
+	command = le.AppendUint64(le.AppendUint32(command, 0), 4)
+	known := set.Encode() // no file, and its start
 	return append(le.AppendUint32(command, uint32(len(known))), known...), nil
 }
 

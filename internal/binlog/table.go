@@ -65,7 +65,8 @@ func (t *table) describe(event *replication.TableMapEvent) {
 	unsigned := event.UnsignedMap()
 	enums := event.EnumStrValueMap()
 	sets := event.SetStrValueMap()
-	labelCollations, texts := event.EnumSetCollationMap(), 0
+	labelCollations := event.EnumSetCollationMap()
+	texts := 0
 	for i, name := range event.ColumnNameString() {
 		c := newColumn(event.ColumnType[i], event.ColumnMeta[i])
 		c.unsigned = unsigned[i]

@@ -43,7 +43,8 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	s, understood := &session{out: stdout, err: stderr}, false
+	s := &session{out: stdout, err: stderr}
+	understood := false
 	root := s.root()
 	root.SetArgs(args)
 	root.SetOut(stdout)

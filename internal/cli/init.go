@@ -65,7 +65,8 @@ func (s *session) draftServers(mysqlFlag, redisFlag string) (*config.Config, str
 		redis.Password = config.Secret(redis.User)
 		redis.User = ""
 	}
-	head, passwords := propose.Servers(mysql, redis), map[string]config.Secret{propose.MySQLPassword: mysql.Password, propose.RedisPassword: redis.Password}
+	head := propose.Servers(mysql, redis)
+	passwords := map[string]config.Secret{propose.MySQLPassword: mysql.Password, propose.RedisPassword: redis.Password}
 	c, problems := config.Parse(s.configFile, []byte(head), func(name string) (string, bool) { return string(passwords[name]), true })
 	for _, p := range problems {
 		if p.Path != "models" {

@@ -77,7 +77,8 @@ func (s *session) printJobs(jobs []api.Job) {
 }
 
 func (s *session) printJob(job api.Job) {
-	p, d := job.Progress, job.Progress.Drift
+	p := job.Progress
+	d := job.Progress.Drift
 	s.table("", func(row func(...any)) {
 		row("Job", job.ID)
 		row("Status", statusOf(job)+when(job.Task.DryRun, ", dry run")+when(job.Status == models.Running, fmt.Sprintf(", %.0f%%", p.Percent)))

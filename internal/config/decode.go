@@ -148,7 +148,8 @@ func (d *decoder) decodeFields(n *yaml.Node, into reflect.Value, path string) (g
 			}
 			continue
 		}
-		fieldPath, value := strings.TrimPrefix(path+"."+name, "."), into.FieldByIndex(field.Index)
+		fieldPath := strings.TrimPrefix(path+"."+name, ".")
+		value := into.FieldByIndex(field.Index)
 		d.lines[fieldPath] = d.lines[e.path]
 		d.decode(e.value, value, fieldPath)
 		if isNull(d.resolve(e.value)) || value.Kind() == reflect.Slice && value.Len() == 0 {

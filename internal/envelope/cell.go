@@ -56,7 +56,8 @@ func (c Cell) text() string {
 // Value returns the cell in the column's canonical spelling, or a Missing value if that cannot be
 // known for certain.
 func (c Cell) Value(column keys.Column) keys.Value {
-	text, ok := c.text(), true
+	text := c.text()
+	ok := true
 	switch kind := c.raw.Kind(); {
 	case kind == 'n':
 		return keys.Value{Presence: keys.Null}
@@ -159,7 +160,8 @@ func instant(text string, column keys.Column) (string, bool) {
 }
 
 func withFraction(whole, fraction string, column keys.Column) (string, bool) {
-	fraction, digits := strings.TrimRight(fraction, "0"), digitsOf(column)
+	fraction = strings.TrimRight(fraction, "0")
+	digits := digitsOf(column)
 	if digits == 0 || len(fraction) > digits {
 		return whole, fraction == ""
 	}

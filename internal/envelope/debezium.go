@@ -90,8 +90,10 @@ var ticks = map[string]time.Duration{
 // fromDebezium respells a value as unstale's own format has it. How decimals, binary strings and
 // times are encoded depends on the connector's settings, so without a schema they are not read.
 func (c Cell) fromDebezium(column keys.Column) (string, bool) {
-	text, schema := c.text(), cmp.Or(c.schema, &connectSchema{})
-	logical, quoted := schema.Name[strings.LastIndexByte(schema.Name, '.')+1:], c.raw.Kind() == '"'
+	text := c.text()
+	schema := cmp.Or(c.schema, &connectSchema{})
+	logical := schema.Name[strings.LastIndexByte(schema.Name, '.')+1:]
+	quoted := c.raw.Kind() == '"'
 	switch n, err := strconv.ParseInt(text, 10, 64); {
 	case logical == "Decimal" && quoted:
 		return connectDecimal(text, schema.Parameters["scale"])

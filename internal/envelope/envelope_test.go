@@ -96,7 +96,8 @@ func TestEveryFormatSpellsAValueAlike(t *testing.T) {
 		n, name := rapid.Int64().Draw(t, "n"), rapid.String().Draw(t, "name")
 		raw := rapid.SliceOf(rapid.Byte()).Draw(t, "raw")
 		at := time.UnixMicro(rapid.Int64Range(1e11, 2e17).Draw(t, "at")).UTC()
-		price, digits := big.NewRat(n, 100).FloatString(2), fmt.Sprint(n)
+		price := big.NewRat(n, 100).FloatString(2)
+		digits := fmt.Sprint(n)
 		inBase64 := func(b []byte) string { return quote(base64.StdEncoding.EncodeToString(b)) }
 		var latin strings.Builder
 		for _, b := range raw {

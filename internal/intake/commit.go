@@ -70,7 +70,8 @@ func (in *Intake) save(ctx context.Context, signals []*store.Signal) error {
 
 // queued packs signals into as few rows as their keys fit, because the relay pays by the row.
 func (in *Intake) queued(signals []*store.Signal) []store.Queued {
-	dirty, origin := models.Dirty{}, models.Origin{Transactions: len(signals)}
+	dirty := models.Dirty{}
+	origin := models.Origin{Transactions: len(signals)}
 	for _, signal := range signals {
 		dirty.Add(signal.Dirtied...)
 		if signal.Table.Name != "" {

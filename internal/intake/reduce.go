@@ -21,7 +21,8 @@ import (
 
 // reduce turns a change into its keys, or into nil if it concerns no model. The note is for its sender.
 func (in *Intake) reduce(ctx context.Context, c envelope.Change) (signal *store.Signal, note string, err error) {
-	policy, schema := in.Store.Snapshot().Switches.Policy, cmp.Or(c.Schema, in.MySQL.Endpoint.Database)
+	policy := in.Store.Snapshot().Switches.Policy
+	schema := cmp.Or(c.Schema, in.MySQL.Endpoint.Database)
 	if c.Op == envelope.Nothing {
 		return nil, "", nil
 	}
@@ -87,7 +88,8 @@ func (t *table) nameKey(c *envelope.Change) error {
 	if len(t.PrimaryKey()) != len(c.PK) {
 		return models.Invalid(fmt.Sprintf(`"pk" does not fit the primary key of %s; give it as an object of columns and their values`, t))
 	}
-	image, into := envelope.Image{}, &c.After
+	image := envelope.Image{}
+	into := &c.After
 	if c.Op == envelope.Delete {
 		into = &c.Before
 	}
@@ -101,11 +103,13 @@ func (t *table) nameKey(c *envelope.Change) error {
 
 // project finds a change's keys, with the help of its row where the change alone cannot.
 func (in *Intake) project(ctx context.Context, t *table, c envelope.Change, signal *store.Signal) (note string, err error) {
-	deletes, image := c.Op == envelope.Delete, c.After
+	deletes := c.Op == envelope.Delete
+	image := c.After
 	if deletes {
 		image = c.Before
 	}
-	given, policy := t.values(image), in.Store.Snapshot().Switches.Policy
+	given := t.values(image)
+	policy := in.Store.Snapshot().Switches.Policy
 	id, identified := t.identify(image)
 	var version keys.Value
 	if t.versioned && identified {

@@ -56,7 +56,8 @@ type Answer struct {
 //
 // A model that has left the config has no rows, and owns only what unstale wrote.
 func (c *Classifier) Classify(ctx context.Context, q Question) (Answer, error) {
-	m, a := q.Model, Answer{}
+	m := q.Model
+	a := Answer{}
 	fitting := make([]string, 0, len(q.Keys))
 	for _, key := range q.Keys {
 		if m.Fits(key) {

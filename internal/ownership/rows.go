@@ -19,7 +19,8 @@ const maxSearches = 64
 // namedByRows returns those of keys that a row names. Where MySQL cannot search for that row, as
 // behind the filter replace or in a scan with no index, it reads the names of all rows.
 func (c *Classifier) namedByRows(ctx context.Context, q Question, candidates []string) (map[string]bool, error) {
-	m, named := q.Model, map[string]bool{}
+	m := q.Model
+	named := map[string]bool{}
 	if isRetired(m) || len(candidates) == 0 {
 		return named, nil
 	}

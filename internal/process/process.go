@@ -34,7 +34,8 @@ func StartCommand(log string, cmd *exec.Cmd) (*Child, error) {
 		return nil, err
 	}
 	defer func() { _ = output.Close() }()
-	c, started := &Child{Cmd: cmd, Log: log, done: make(chan struct{})}, make(chan error)
+	c := &Child{Cmd: cmd, Log: log, done: make(chan struct{})}
+	started := make(chan error)
 	// In a group of its own it misses the terminal's Ctrl-C, and can be stopped last.
 	cmd.Stdout = output
 	cmd.Stderr = output

@@ -35,7 +35,8 @@ func (p *pattern) guess(tables []*catalog.Table) (table *catalog.Table, template
 
 // owner finds the table and the placeholder that the first value comes from.
 func (p *pattern) owner(tables []*catalog.Table) (*catalog.Table, string) {
-	before, kind := phrases(p.literals[0]), p.values[0]
+	before := phrases(p.literals[0])
+	kind := p.values[0]
 	// user:7:orders lists the orders with that user_id, and so does orders:user:7.
 	for _, phrase := range slices.Concat(phrases(p.literals[1]), before) {
 		for _, table := range named(tables, phrase) {

@@ -38,7 +38,8 @@ func Models(ctx context.Context, primary *mysql.Primary, keys []string) (*Draft,
 	if err != nil {
 		return nil, err
 	}
-	d, all := &Draft{}, patterns(keys)
+	d := &Draft{}
+	all := patterns(keys)
 	for _, p := range all[:min(len(all), maxPatterns)] {
 		if table, template, ok := p.guess(tables); ok {
 			if m := d.compile(ctx, primary, table, template); m != nil && m.Fits(p.keys[0]) {

@@ -26,7 +26,8 @@ func TestWhatEachAnswerMeans(t *testing.T) {
 	defer server.Close()
 	e := refreshtest.Start(t, refreshtest.Tables, `
   a: {table: a, key: "a:{id}", strategy: invalidate, purge: "`+server.URL+`/{id}"}`)
-	ctx, entry := t.Context(), models.PurgeEntry{Model: "a"}
+	ctx := t.Context()
+	entry := models.PurgeEntry{Model: "a"}
 	caller := &purge.Caller{Catalog: e.Catalog, Store: e.Store, Metrics: e.Metrics, Log: e.Log}
 	call := func(keys ...string) (pending, rejected int, err error) {
 		_, err = e.Store.AddPurges(ctx, entry, keys)

@@ -65,7 +65,8 @@ var (
 
 // step reads what begins at term i, and returns the index of the next.
 func (r *accessReader) step(i int) int {
-	l, t := &r.levels[len(r.levels)-1], r.terms[i]
+	l := &r.levels[len(r.levels)-1]
+	t := r.terms[i]
 	previous, next := r.terms.at(i-1), r.terms.at(i+1)
 	switch {
 	case t.is("("):

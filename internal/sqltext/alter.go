@@ -93,7 +93,8 @@ var notColumns = []string{"index", "key", "unique", "primary", "foreign", "const
 
 // columnChanges reads one clause, or returns nil if it is of another kind.
 func (l termList) columnChanges(sql string) (changes []ColumnChange) {
-	verb, saysColumn := l.at(0), l.at(1).is("column")
+	verb := l.at(0)
+	saysColumn := l.at(1).is("column")
 	if !verb.is("add", "modify", "change") {
 		return nil
 	}

@@ -31,7 +31,8 @@ func TestTheColumnsOfRandomAltersAreFoundAmongOtherClauses(t *testing.T) {
 			clauses = append(clauses, form)
 			rewrites = rewrites || form == "DROP d" || form == "CHANGE a b INT"
 		}
-		e, table := ParseEffect("/* tool */ ALTER TABLE `shop`.t "+strings.Join(clauses, ",\n"), "other"), models.TableName{Schema: "shop", Name: "t"}
+		e := ParseEffect("/* tool */ ALTER TABLE `shop`.t "+strings.Join(clauses, ",\n"), "other")
+		table := models.TableName{Schema: "shop", Name: "t"}
 		require.Equal(t, want, e.Columns)
 		require.Equal(t, table, e.Altered)
 		require.Equal(t, rewrites, e.Rewrites(table))

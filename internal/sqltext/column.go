@@ -103,7 +103,8 @@ func (c column) becoming(after column) Impact {
 		return Converted
 	}
 	from, to := c.GetType(), after.GetType()
-	unsigned, becomesUnsigned := mysql.HasUnsignedFlag(c.GetFlag()), mysql.HasUnsignedFlag(after.GetFlag())
+	unsigned := mysql.HasUnsignedFlag(c.GetFlag())
+	becomesUnsigned := mysql.HasUnsignedFlag(after.GetFlag())
 	switch {
 	case becomesUnsigned && !unsigned:
 		return Converted

@@ -30,7 +30,8 @@ func TestOnlyParametersOutsideStringsAndCommentsAreReplaced(t *testing.T) {
 
 func TestTokensJoinBackToAnyText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		text, joined := rapid.StringOf(rapid.RuneFrom([]rune("a1 '\"`\\/*!-#:\n;é"))).Draw(t, "text"), ""
+		text := rapid.StringOf(rapid.RuneFrom([]rune("a1 '\"`\\/*!-#:\n;é"))).Draw(t, "text")
+		joined := ""
 		for _, piece := range tokens(text) {
 			joined += piece
 		}
@@ -76,7 +77,8 @@ func TestWhichStatementsWriteRowsAndWhichUnlinkTables(t *testing.T) {
 }
 
 func TestWhatAQueryReads(t *testing.T) {
-	a, b := models.TableName{Schema: "shop", Name: "a"}, models.TableName{Schema: "other", Name: "b"}
+	a := models.TableName{Schema: "shop", Name: "a"}
+	b := models.TableName{Schema: "other", Name: "b"}
 	q, err := ParseQuery("WITH c AS (SELECT x.v FROM a x) SELECT c.v, (SELECT w FROM other.b) FROM c UNION SELECT 1, 2", "shop", []models.TableName{a, b})
 	require.NoError(t, err)
 	require.ElementsMatch(t, []models.TableName{a, b}, q.Tables)

@@ -80,7 +80,8 @@ func (s *Store) AddLetters(ctx context.Context, model string, letters []models.D
 				rows = append(rows, row)
 				room--
 			default:
-				row.KeyHash, row.RawKey = overflowHash, nil
+				row.KeyHash = overflowHash
+				row.RawKey = nil
 				row.Attempts = rest.Attempts + 1
 				rest = row
 			}

@@ -164,7 +164,8 @@ func (s *Snapshot) readKept(db *gorm.DB) error {
 		}
 		kept[row.Model] = models.KeySetOf(targets.Keys())
 	}
-	s.Kept, s.keptJSON = kept, keptJSON
+	s.Kept = kept
+	s.keptJSON = keptJSON
 	return nil
 }
 

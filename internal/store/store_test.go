@@ -51,7 +51,8 @@ func TestAReloadReplacesTheSnapshotAndAnnouncesOnlyAChange(t *testing.T) {
 	require.Equal(t, first.Deployment, second.Deployment)
 	require.NoError(t, first.RequestSweeps(t.Context(), SweepOf("b", "")))
 	require.NoError(t, second.Reload(t.Context()))
-	before, changed := second.Snapshot(), second.Changed()
+	before := second.Snapshot()
+	changed := second.Changed()
 	require.NoError(t, second.Reload(t.Context()))
 	require.False(t, isClosed(changed))
 

@@ -47,7 +47,8 @@ func (s *Store) RequestSweeps(ctx context.Context, sweeps ...Sweep) error {
 
 func requestSweeps(tx *gorm.DB, sweeps []Sweep) error {
 	for _, sweep := range sweeps {
-		sweep.Requested, sweep.Done = 1, 0
+		sweep.Requested = 1
+		sweep.Done = 0
 		sweep.Token = strings.ToLower(rand.Text()[:6])
 		again := clause.Assignments(map[string]any{"owed": gorm.Expr("owed + 1"), "reason": sweep.Reason, "token": sweep.Token})
 		if err := tx.Clauses(clause.OnConflict{Columns: []clause.Column{{Name: "name"}}, DoUpdates: again}).Create(&sweep).Error; err != nil {

@@ -20,7 +20,8 @@ func TestASwitchIsInForceUntilItExpires(t *testing.T) {
 			Reason:   "2027-01-02 09:34:51", ExpiresAt: new(now().Add(time.Second)),
 		}
 		want := sw
-		want.ID, want.CreatedAt = 1, now()
+		want.ID = 1
+		want.CreatedAt = now()
 		require.NoError(t, s.AddSwitch(t.Context(), &sw))
 		require.Equal(t, want, sw)
 		go func() { _ = s.Watch(t.Context(), slog.New(slog.DiscardHandler)) }()

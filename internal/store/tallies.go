@@ -55,7 +55,9 @@ func (s *Store) Counts(ctx context.Context, hours int64) (map[string]models.Coun
 // Prune deletes what has been closed for long enough: dead letters after 7 days, and jobs,
 // switches and retired keyspaces after 90.
 func (s *Store) Prune(ctx context.Context, at time.Time) error {
-	db, week, quarter := s.with(ctx), at.UTC().AddDate(0, 0, -7), at.UTC().AddDate(0, 0, -90)
+	db := s.with(ctx)
+	week := at.UTC().AddDate(0, 0, -7)
+	quarter := at.UTC().AddDate(0, 0, -90)
 	return wrap("prune the state", errors.Join(
 		db.Where("closed_at < ?", week).Delete(&letterRow{}).Error,
 		db.Where("hour < ?", hourOf(week)).Delete(&tally{}).Error,

@@ -80,7 +80,8 @@ func mysqld(t T) (program string, args []string) {
 func blankData(t T) string {
 	t.Helper()
 	prefix := filepath.Join(Root(), ".servers", Flavor)
-	dir, lock := filepath.Join(prefix, "blank"), flock.New(filepath.Join(prefix, "blank.lock"))
+	dir := filepath.Join(prefix, "blank")
+	lock := flock.New(filepath.Join(prefix, "blank.lock"))
 	Check(t, lock.Lock())
 	defer func() { _ = lock.Close() }()
 	if _, err := os.Stat(dir); err == nil {
@@ -114,7 +115,8 @@ func (m *MySQL) Open(t T, database string) *sql.DB {
 func OpenMySQL(t T, address, database string) *sql.DB {
 	t.Helper()
 	c := mysql.NewConfig()
-	c.Net, c.Addr = "tcp", address
+	c.Net = "tcp"
+	c.Addr = address
 	c.User = "root"
 	c.DBName = database
 	c.MultiStatements = true
@@ -147,7 +149,9 @@ func Rows(t T, db *sql.DB, query string, args ...any) (all [][]string) {
 	names, err := rows.Columns()
 	Check(t, err)
 	for rows.Next() {
-		values, cells, row := make([]sql.NullString, len(names)), make([]any, len(names)), make([]string, len(names))
+		values := make([]sql.NullString, len(names))
+		cells := make([]any, len(names))
+		row := make([]string, len(names))
 		for i := range cells {
 			cells[i] = &values[i]
 		}

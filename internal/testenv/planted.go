@@ -27,7 +27,8 @@ var plantings = [][]any{
 // Plant writes keys of random types, half of them with a TTL.
 func Plant(t T, client redis.UniversalClient, random *rand.Rand, keys []string) *Planted {
 	t.Helper()
-	ctx, p := context.Background(), &Planted{client, map[string]string{}}
+	ctx := context.Background()
+	p := &Planted{client, map[string]string{}}
 	for _, key := range keys {
 		planting := plantings[random.IntN(len(plantings))]
 		Check(t, client.Del(ctx, key).Err())

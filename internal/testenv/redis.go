@@ -44,11 +44,13 @@ func startRedis(t T, lines []string, args ...string) *Redis {
 	t.Helper()
 	r := &Redis{}
 	r.init(t)
-	fetched, name := cmp.Or(os.Getenv("UNSTALE_REDIS"), "default"), "redis-server"
+	fetched := cmp.Or(os.Getenv("UNSTALE_REDIS"), "default")
+	name := "redis-server"
 	if fetched == "valkey" {
 		name = "valkey-server"
 	}
-	program, config := Program(t, fetched, name), filepath.Join(r.Dir, "redis.conf")
+	program := Program(t, fetched, name)
+	config := filepath.Join(r.Dir, "redis.conf")
 	lines = append([]string{"bind 127.0.0.1", fmt.Sprint("port ", r.Port), "dir " + strconv.Quote(r.Dir)}, lines...)
 	Check(t, os.WriteFile(config, []byte(strings.Join(lines, "\n")+"\n"), 0o600))
 	r.Client = redis.NewClient(&redis.Options{Addr: r.Address(), DialerRetries: 1})
@@ -110,7 +112,8 @@ type Cluster struct {
 // config of every node.
 func StartCluster(t T, lines ...string) *Cluster {
 	t.Helper()
-	c, ctx := &Cluster{lines: lines}, context.Background()
+	c := &Cluster{lines: lines}
+	ctx := context.Background()
 	for i := range 3 {
 		node := c.AddNode(t)
 		Check(t, node.Client.ClusterAddSlotsRange(ctx, i*16384/3, (i+1)*16384/3-1).Err())
@@ -139,7 +142,8 @@ func (c *Cluster) AwaitHealthy(t T) {
 	t.Helper()
 	for _, node := range c.Nodes {
 		Eventually(t, func() error {
-			info, nodes := node.Client.ClusterInfo(context.Background()).Val(), node.Client.ClusterNodes(context.Background()).Val()
+			info := node.Client.ClusterInfo(context.Background()).Val()
+			nodes := node.Client.ClusterNodes(context.Background()).Val()
 			if !strings.Contains(info, "cluster_state:ok") || strings.Count(nodes, " connected") != len(c.Nodes) || strings.Contains(nodes, "handshake") {
 				return errors.New(info + nodes)
 			}

@@ -125,7 +125,8 @@ type Script struct {
 
 // NewScript returns a script that exits with a code when it is interrupted.
 func NewScript(interrupted func() int) *Script {
-	s, signals := &Script{}, make(chan os.Signal, 1)
+	s := &Script{}
+	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	go func() {
 		<-signals

@@ -125,7 +125,8 @@ func (m *Model) Keyspace() models.Keyspace {
 
 // FromKeyspace returns a model that has no table, and can only recognise the keys of the space.
 func FromKeyspace(name string, k models.Keyspace) (*Model, error) {
-	m, table := &Model{Spec: Spec{Name: name, Strategy: Invalidate}}, Table{Columns: k.Columns}
+	m := &Model{Spec: Spec{Name: name, Strategy: Invalidate}}
+	table := Table{Columns: k.Columns}
 	for _, source := range k.Templates {
 		t, err := keys.NewTemplate(source, k.Filled, table.Column)
 		if err != nil {

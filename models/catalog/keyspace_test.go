@@ -21,7 +21,8 @@ func sampleModel(t require.TestingT, name string, templates ...string) *Model {
 }
 
 func TestAConstantKeyComesBeforeATemplate(t *testing.T) {
-	options, count := sampleModel(t, "options", "wp:{s}", "wp:all"), sampleModel(t, "count", "wp:count")
+	options := sampleModel(t, "options", "wp:{s}", "wp:all")
+	count := sampleModel(t, "count", "wp:count")
 	var problems models.Problems
 	Catalog{options, count}.SeparateKeyspaces(&problems)
 	require.Empty(t, problems)
@@ -38,12 +39,14 @@ func TestExceptionsAreCheckedAndOutliveTheConfig(t *testing.T) {
 		"user:*:lock": "bare *", "user:{name}": "write {*}", "user:{*}": "every key", "{*}": "every key", "usr:online": "no effect",
 		"user:online ": "space", "user:online, user:next_id": "as a list",
 	} {
-		m, problems := sampleModel(t, "user", "user:{s}"), models.Problems{}
+		m := sampleModel(t, "user", "user:{s}")
+		problems := models.Problems{}
 		m.Except = []string{except}
 		m.BindExceptions(&problems)
 		require.Contains(t, problems[0].Message, want)
 	}
-	m, problems := sampleModel(t, "user", "user:{s}"), models.Problems{}
+	m := sampleModel(t, "user", "user:{s}")
+	problems := models.Problems{}
 	m.Except = []string{"user:{*}:lock", ExceptionOf("user:{a}"), ExceptionOf("user:a*b")}
 	m.BindExceptions(&problems)
 	require.Empty(t, problems)

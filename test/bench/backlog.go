@@ -196,7 +196,8 @@ func report(w workload, samples [][]sample) {
 	fmt.Printf("\n%s: %d changes, %s\n%-11s %10s %6s %6s %22s %7s %8s %9s\n", w.name, w.changes, w.about, "", "changes/s", "ratio", "time", "CPU", "peak", "queries", "workflows")
 	seconds := func(s sample) float64 { return s.seconds }
 	for i, runs := range samples {
-		name, cpu := "baseline", make([]any, 4)
+		name := "baseline"
+		cpu := make([]any, 4)
 		if i > 0 {
 			name = w.variants[i-1].name
 		}

@@ -69,13 +69,16 @@ type rowWriter struct {
 }
 
 func (w *rowWriter) OnRow(e *canal.RowsEvent) error {
-	first, step := 0, 1
+	first := 0
+	step := 1
 	if e.Action == canal.UpdateAction {
-		first, step = 1, 2
+		first = 1
+		step = 2
 	}
 	writes := make([]write, 0, len(e.Rows)/step)
 	for i := first; i < len(e.Rows); i += step {
-		fields, key := make(map[string]any, len(e.Table.Columns)), e.Table.Name
+		fields := make(map[string]any, len(e.Table.Columns))
+		key := e.Table.Name
 		for j, column := range e.Table.Columns {
 			fields[column.Name] = e.Rows[i][j]
 		}

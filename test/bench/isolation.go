@@ -151,7 +151,8 @@ func (t *trial) finish(s scenario, recovery float64) {
 
 // checkKeys fails on a stale key. An absent one is only counted, since it breaks no guarantee.
 func (t *trial) checkKeys(model, query string) {
-	expected, absent := testenv.Rows(t, t.db, query), 0
+	expected := testenv.Rows(t, t.db, query)
+	absent := 0
 	if len(expected) == 0 {
 		t.Fatalf("no key of %s was changed", model)
 	}
@@ -209,7 +210,8 @@ func printDelays(s scenario, quiet, faulty delay) {
 	}
 	row("quiet", quiet)
 	row("during the fault", faulty)
-	ratio, target := faulty.p99/quiet.p99, ""
+	ratio := faulty.p99 / quiet.p99
+	target := ""
 	if s.bounded {
 		target = verdict("at most 2", ratio <= 2)
 	}

@@ -46,7 +46,8 @@ func (b *bench) jobs() {
 	u := b.unstale(`{m: {table: orders, key: "order:{id}", strategy: upsert, ttl: 24h}, live: {table: live, key: "live:{id}", strategy: upsert}}`)
 	u.Start()
 	const unlimited = `{"model":"m","rate_limit":100000000}`
-	names, paths := []string{"plain copy", "backfill", "reconciliation"}, []string{"", "/v1/backfills", "/v1/reconciliations"}
+	names := []string{"plain copy", "backfill", "reconciliation"}
+	paths := []string{"", "/v1/backfills", "/v1/reconciliations"}
 	seconds, delays := make([][]float64, len(names)), make([][]delay, len(names))
 	for range *runs {
 		testenv.Check(b, b.redis.Client.FlushAll(ctx).Err())

@@ -53,7 +53,8 @@ func (b *bench) workers() {
 			{"reconciliation", pages, func() {}, func() { reader.Job("/v1/reconciliations", unlimited) }},
 		} {
 			var seconds []float64
-			shares, total := make([]float64, count), 0.0
+			shares := make([]float64, count)
+			total := 0.0
 			note := func(sign float64) {
 				for i, u := range workers {
 					done := sign * u.MetricOrZero(task.metric)

@@ -33,7 +33,8 @@ func interleave(t *rapid.T, commit func() int, attempt func(change int) []func()
 		r := running[i]
 		r.steps[0]()
 		if r.steps = r.steps[1:]; len(r.steps) == 0 {
-			running, done = slices.Delete(running, i, i+1), append(done, r.change)
+			running = slices.Delete(running, i, i+1)
+			done = append(done, r.change)
 		}
 	}
 	for range 40 {
@@ -60,11 +61,15 @@ func interleave(t *rapid.T, commit func() int, attempt func(change int) []func()
 }
 
 func TestAnEntryIsNeverOlderThanAFinishedChangeOrThanItWas(t *testing.T) {
-	redis, ctx, keys := testenv.StartRedis(t).Client, context.Background(), []string{"k"}
+	redis := testenv.StartRedis(t).Client
+	ctx := context.Background()
+	keys := []string{"k"}
 	c := cache.New(redis, time.Minute)
 	rapid.Check(t, func(t *rapid.T) {
 		redis.FlushAll(ctx)
-		row, newest, fences := 0, 0, map[string]bool{}
+		row := 0
+		newest := 0
+		fences := map[string]bool{}
 		interleave(t, func() int { row++; return row }, func(int) []func() {
 			var fence, loaded string
 			return []func(){
@@ -72,7 +77,8 @@ func TestAnEntryIsNeverOlderThanAFinishedChangeOrThanItWas(t *testing.T) {
 					claims, err := c.Claim(ctx, keys, false)
 					require.NoError(t, err)
 					require.False(t, fences[claims[0].Fence])
-					fence, fences[claims[0].Fence] = claims[0].Fence, true
+					fence = claims[0].Fence
+					fences[claims[0].Fence] = true
 				},
 				func() { loaded = strconv.Itoa(row) },
 				func() {
@@ -92,7 +98,8 @@ func TestAnEntryIsNeverOlderThanAFinishedChangeOrThanItWas(t *testing.T) {
 }
 
 func TestACollectionIsWholeAndHasEveryFinishedChange(t *testing.T) {
-	redis, ctx := testenv.StartRedis(t).Client, context.Background()
+	redis := testenv.StartRedis(t).Client
+	ctx := context.Background()
 	c := cache.New(redis, time.Minute)
 	rapid.Check(t, func(t *rapid.T) {
 		redis.FlushAll(ctx)
@@ -117,7 +124,8 @@ func TestACollectionIsWholeAndHasEveryFinishedChange(t *testing.T) {
 			load := func() {
 				change.Members = maps.Clone(table)
 				if !change.Whole {
-					change.Members, change.Remove = cache.Members{strconv.Itoa(n): 0}, []string{strconv.Itoa(-n)}
+					change.Members = cache.Members{strconv.Itoa(n): 0}
+					change.Remove = []string{strconv.Itoa(-n)}
 				}
 			}
 			return []func(){claim, load, func() {
@@ -139,8 +147,10 @@ func TestACollectionIsWholeAndHasEveryFinishedChange(t *testing.T) {
 }
 
 func TestAGenerationNeverRepeats(t *testing.T) {
-	redis, ctx := testenv.StartRedis(t).Client, context.Background()
-	c, last := cache.New(redis, time.Minute), int64(0)
+	redis := testenv.StartRedis(t).Client
+	ctx := context.Background()
+	c := cache.New(redis, time.Minute)
+	last := int64(0)
 	for i := range 200 {
 		if i == 150 { // as after a step back of every clock
 			redis.Set(ctx, "g", last+int64(time.Hour), 0)
@@ -157,7 +167,8 @@ func TestAGenerationNeverRepeats(t *testing.T) {
 }
 
 func TestASideKeySharesItsKeysSlot(t *testing.T) {
-	redis, ctx := testenv.StartRedis(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", testenv.FreePort(t))).Client, context.Background()
+	redis := testenv.StartRedis(t, "cluster-enabled yes", fmt.Sprint("cluster-port ", testenv.FreePort(t))).Client
+	ctx := context.Background()
 	rapid.Check(t, func(t *rapid.T) {
 		key := rapid.StringOf(rapid.RuneFrom([]rune("ab:{}"))).Draw(t, "key")
 		side := cache.SideKey(key)

@@ -140,7 +140,8 @@ func TestHealthyShardsWorkWhileOneIsDown(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c, ctx := startBrokenCluster(t), context.Background()
+			c := startBrokenCluster(t)
+			ctx := context.Background()
 			require.NoError(t, c.healthy.Client.ConfigSet(ctx, "maxmemory", "1gb").Err())
 			subscription := c.healthy.Client.Subscribe(ctx, cache.Channel)
 			defer func() { _ = subscription.Close() }()
@@ -180,7 +181,8 @@ func TestHealthyShardsWorkWhileOneIsDown(t *testing.T) {
 
 func TestOnlyAReachableScannerSkipsAShard(t *testing.T) {
 	t.Parallel()
-	c, ctx := startBrokenCluster(t), context.Background()
+	c := startBrokenCluster(t)
+	ctx := context.Background()
 	service := c.connect(t)
 	_, err := service.Bump(ctx, c.keys, 0, false)
 	require.NoError(t, err)
@@ -203,7 +205,8 @@ func TestOnlyAReachableScannerSkipsAShard(t *testing.T) {
 
 func TestAShardIsNoLongerDownOnceItsReplicaIsPromoted(t *testing.T) {
 	t.Parallel()
-	c, ctx := startBrokenCluster(t), context.Background()
+	c := startBrokenCluster(t)
+	ctx := context.Background()
 	replica := c.AddNode(t)
 	c.AwaitHealthy(t)
 	require.NoError(t, replica.Client.ClusterReplicate(ctx, c.broken.Client.ClusterMyID(ctx).Val()).Err())
@@ -229,8 +232,10 @@ func TestAShardIsNoLongerDownOnceItsReplicaIsPromoted(t *testing.T) {
 
 func TestASlotThatNoNodeServesIsDown(t *testing.T) {
 	t.Parallel()
-	c, ctx := startBrokenCluster(t), context.Background()
-	service, slot := c.connect(t), int(c.Client.ClusterKeySlot(ctx, "a").Val())
+	c := startBrokenCluster(t)
+	ctx := context.Background()
+	service := c.connect(t)
+	slot := int(c.Client.ClusterKeySlot(ctx, "a").Val())
 	eventually(t, func(t *assert.CollectT) {
 		for _, node := range c.Nodes {
 			node.Client.ClusterDelSlots(ctx, slot) // a node that has not yet done so may tell the others again
@@ -245,7 +250,8 @@ func TestASlotThatNoNodeServesIsDown(t *testing.T) {
 
 func TestASingleServerIsNeverADownShard(t *testing.T) {
 	t.Parallel()
-	server, ctx := testenv.StartRedis(t), context.Background()
+	server := testenv.StartRedis(t)
+	ctx := context.Background()
 	service := cache.New(server.Client, time.Minute)
 	server.Kill()
 	_, err := service.Shards(ctx)

@@ -86,7 +86,8 @@ func inEntry(decode decoder) decoder {
 
 // get returns the value of each key that has one, by its index. MGET cannot span a Cluster's slots.
 func (r *rig) get(ctx context.Context, keys []string) (values map[int]string, failure error) {
-	pipe, answers := r.redis.client.Pipeline(), make([]*redis.StringCmd, len(keys))
+	pipe := r.redis.client.Pipeline()
+	answers := make([]*redis.StringCmd, len(keys))
 	for i, key := range keys {
 		answers[i] = pipe.Get(ctx, key)
 	}
@@ -133,7 +134,8 @@ func (r *rig) pages(ctx context.Context, keys []string) (map[int][]item, error) 
 
 // members reads sets and sorted sets alike: ZUNION gives a set's members a score of 1.
 func (r *rig) members(ctx context.Context, keys []string) (map[int][]item, error) {
-	pipe, answers := r.redis.client.Pipeline(), make([]*redis.ZSliceCmd, len(keys))
+	pipe := r.redis.client.Pipeline()
+	answers := make([]*redis.ZSliceCmd, len(keys))
 	for i, key := range keys {
 		answers[i] = pipe.ZUnionWithScores(ctx, redis.ZStore{Keys: []string{key}})
 	}

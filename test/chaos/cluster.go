@@ -22,7 +22,8 @@ type cluster struct {
 }
 
 func startCluster(r *rig) *redisSide {
-	t, ctx := r.t, context.Background()
+	t := r.t
+	ctx := context.Background()
 	c := &cluster{Cluster: testenv.StartCluster(t), rig: r, replicas: map[*shard]*node{}}
 	slots, err := c.Nodes[0].Client.ClusterSlots(ctx).Result() //nolint:staticcheck // the client below takes slots in this form
 	testenv.Check(t, err)
@@ -78,7 +79,8 @@ func (c *cluster) awaitRoles(s *shard) {
 	roles := map[string]string{s.primary.Load().link.Address(): "master", c.replicas[s].link.Address(): "slave"}
 	for _, server := range c.Nodes {
 		testenv.Eventually(c.rig.t, func() error {
-			nodes, known := server.Client.ClusterNodes(context.Background()).Val(), 0
+			nodes := server.Client.ClusterNodes(context.Background()).Val()
+			known := 0
 			for line := range strings.Lines(nodes) { // ID HOST:PORT@BUS FLAGS ...
 				fields := strings.Fields(line)
 				address, _, _ := strings.Cut(fields[1], "@")
@@ -101,7 +103,9 @@ func (c *cluster) restart(n *node) {
 
 // failOver ends with the old primary as the new one's replica, so unstale's seeds stay valid.
 func (c *cluster) failOver(s *shard, lost time.Duration) {
-	t, old, replica := c.rig.t, s.primary.Load(), c.replicas[s]
+	t := c.rig.t
+	old := s.primary.Load()
+	replica := c.replicas[s]
 	replica.AwaitInfo(t, "replication", "master_link_status:up")
 	copied := c.rig.log.Now()
 	c.awaitCopy(old, replica)

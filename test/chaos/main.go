@@ -85,7 +85,8 @@ func record(t *testenv.Script, s setup, p plan, binary, dir string) string {
 func check(t *testenv.Script, path string) {
 	h, err := history.Load(path)
 	testenv.Check(t, err)
-	verdict, total := history.Check(h), 0
+	verdict := history.Check(h)
+	total := 0
 	for _, v := range new(rig).views() {
 		total += verdict.Checked[v.model]
 		if verdict.Checked[v.model] == 0 {

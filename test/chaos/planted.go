@@ -44,7 +44,8 @@ func (r *rig) checkPlanted(planted *testenv.Planted, round []fault) {
 // doubt, and deletes the others. Any call may fail during a fault.
 func (r *rig) settleDoubts() {
 	for _, model := range textModels {
-		path, selectors := "/v1/models/"+model+"/doubts", map[string]*models.DoubtSelector{"keep": {}, "delete": {}}
+		path := "/v1/models/" + model + "/doubts"
+		selectors := map[string]*models.DoubtSelector{"keep": {}, "delete": {}}
 		var listed api.List[api.Doubt]
 		_ = r.unstale.next().Try("GET "+path, "", &listed)
 		for _, doubt := range listed.Items {

@@ -54,7 +54,8 @@ func (r *rig) read(ctx context.Context, name string, as reader, random *rand.Ran
 	cache, err := client.New(r.redis.client, options)
 	testenv.Check(r.t, err)
 	every(ctx, 5*time.Millisecond, func() {
-		row, began := pickRow(random), r.log.Now()
+		row := pickRow(random)
+		began := r.log.Now()
 		loaded = false
 		if it, err := cache.Get(ctx, row); err == nil || errors.Is(err, client.ErrNotFound) {
 			r.recordRead(history.Read{Span: r.log.Since(began), Reader: name, Model: as.model, Cells: []history.Cell{{Row: row, V: it.V}}, Unordered: loaded, Bound: as.bound})

@@ -52,7 +52,8 @@ func (m *mysqlSide) replicate() (r replica) {
 // copyMarker copies the table that unstale writes to where there are no GTIDs. unstale goes on
 // writing during a dump, so the replica must accept changes that its copy already has.
 func (m *mysqlSide) copyMarker(to *sql.DB) {
-	t, from := m.rig.t, m.db.Load()
+	t := m.rig.t
+	from := m.db.Load()
 	testenv.Exec(t, to, "SET GLOBAL replica_exec_mode = IDEMPOTENT")
 	if len(testenv.Rows(t, from, "SHOW TABLES LIKE 'unstale_marker'")) == 0 {
 		return // it is made with the first batch, and the replica will find that in the log
@@ -65,10 +66,12 @@ func (m *mysqlSide) copyMarker(to *sql.DB) {
 
 // catchUp waits until a replica has all that the primary has now.
 func (m *mysqlSide) catchUp(r replica) {
-	query, args := "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 60) = 0", []any{m.position()}
+	query := "SELECT WAIT_FOR_EXECUTED_GTID_SET(?, 60) = 0"
+	args := []any{m.position()}
 	if !m.gtids {
 		file, offset, _ := strings.Cut(m.position(), ":")
-		query, args = "SELECT SOURCE_POS_WAIT(?, ?, 60) >= 0", []any{file, offset}
+		query = "SELECT SOURCE_POS_WAIT(?, ?, 60) >= 0"
+		args = []any{file, offset}
 	}
 	if testenv.Rows(m.rig.t, r.db, query, args...)[0][0] != "1" {
 		m.rig.t.Fatalf("the replica did not catch up; its log ends with:\n%s", r.server.Tail())

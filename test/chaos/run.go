@@ -43,7 +43,9 @@ func (r *rig) run(p plan) recoveries {
 	reading.start(func(ctx context.Context) { r.fillPages(ctx, random) })
 	r.startObservers(&reading)
 
-	times, ctx, planting := recoveries{}, context.Background(), fork()
+	times := recoveries{}
+	ctx := context.Background()
+	planting := fork()
 	for (len(rounds.first) > 0 || times.faults() < p.faults || r.commits.Load() < p.commits) && r.log.Now() < p.limit {
 		round := rounds.next()
 		began := r.log.Now()
@@ -74,7 +76,8 @@ func (r *rig) startObservers(g *group) {
 	for _, u := range r.unstale.all {
 		repeat(300*time.Millisecond, func(context.Context) { _ = r.sync(u) })
 	}
-	views, turn := r.views(), 0
+	views := r.views()
+	turn := 0
 	repeat(300*time.Millisecond, func(context.Context) {
 		turn++
 		r.syncModel(r.unstale.next(), views[turn%len(views)].model)

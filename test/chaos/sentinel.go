@@ -41,7 +41,8 @@ func (s *sentinel) monitor(primary *node) {
 func (*sentinel) restart(n *node) { n.Start() }
 
 func (s *sentinel) failOver(of *shard, lost time.Duration) {
-	t, old := s.rig.t, of.primary.Load()
+	t := s.rig.t
+	old := of.primary.Load()
 	replica := newNode(t, testenv.StartRedis(t))
 	copied := s.rig.log.Now()
 	_, announced := hostAndPort(t, replica.link)

@@ -41,11 +41,14 @@ func TestRowsAndMissingRowsAreLoadedOnce(t *testing.T) {
 func TestGetManyLoadsItsMissesTogetherAndSpreadsTheirTTLs(t *testing.T) {
 	eachFormat(t, func(t *testing.T, f *fixture) {
 		f.TTL = 100 * time.Hour
-		c, names, want := f.cache(), []string{"bob", "nobody", "bob"}, map[string]user{"bob": {"bob", 1}}
+		c := f.cache()
+		names := []string{"bob", "nobody", "bob"}
+		want := map[string]user{"bob": {"bob", 1}}
 		for i := range int64(600) {
 			name := fmt.Sprint("n", i)
 			f.write(name, i)
-			names, want[name] = append(names, name), user{name, i}
+			names = append(names, name)
+			want[name] = user{name, i}
 		}
 		f.requireBob(c, 1)
 		for range 2 {
@@ -142,7 +145,8 @@ func TestASlowClaimOfTheServiceIsLeftStanding(t *testing.T) {
 	_, err := f.service().Claim(ctx, []string{f.Key("bob")}, false)
 	require.NoError(t, err)
 	f.age()
-	claim, c := f.server.Client.Get(ctx, f.Key("bob")).Val(), f.cache()
+	claim := f.server.Client.Get(ctx, f.Key("bob")).Val()
+	c := f.cache()
 	f.requireBob(c, 1)
 	require.Equal(t, client.Stats{Bypasses: 1, Loads: 1}, c.Stats())
 	require.Equal(t, claim, f.server.Client.Get(ctx, f.Key("bob")).Val())
@@ -225,7 +229,9 @@ func TestBoundedNeedsKnownAndRecentFreshness(t *testing.T) {
 	f := newFixture(t, sharedRedis())
 	f.requireBob(f.cache(), 1)
 	f.write("bob", 2)
-	f.Tier, f.Model, f.MaxStaleness = client.Bounded, f.Key("model"), time.Hour
+	f.Tier = client.Bounded
+	f.Model = f.Key("model")
+	f.MaxStaleness = time.Hour
 	for freshAt, version := range map[time.Time]int64{{}: 2, time.Now().Add(-2 * time.Hour): 2, time.Now().Add(-time.Minute): 1} {
 		require.NoError(t, f.service().WriteFreshness(ctx, map[string]time.Time{f.Model: freshAt}))
 		f.requireBob(f.cache(), version)
@@ -258,7 +264,8 @@ func TestWithRedisDownTheLoaderAnswersAFewAtATime(t *testing.T) {
 	f := newFixture(t, testenv.StartRedis(t))
 	var running atomic.Int32
 	entered, proceed := make(chan struct{}, 100), make(chan struct{})
-	f.MaxLoads, f.Load = 3, func(ctx context.Context, names []string) ([]user, error) {
+	f.MaxLoads = 3
+	f.Load = func(ctx context.Context, names []string) ([]user, error) {
 		assert.LessOrEqual(t, running.Add(1), int32(3))
 		defer running.Add(-1)
 		entered <- struct{}{}

@@ -18,7 +18,8 @@ import (
 func newLocalFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := newFixture(t, testenv.StartRedis(t))
-	f.LocalSize, f.LocalTTL = 100, time.Hour
+	f.LocalSize = 100
+	f.LocalTTL = time.Hour
 	return f
 }
 
@@ -102,7 +103,8 @@ func TestTheProcessDropsAReadThatAnInvalidationOvertook(t *testing.T) {
 	f := newLocalFixture(t)
 	var c *users
 	var overtake sync.Once
-	f.Tier, f.Format = client.TTLOnly, client.JSON[user]()
+	f.Tier = client.TTLOnly
+	f.Format = client.JSON[user]()
 	f.Format.Unmarshal = func(data []byte) (u user, err error) { // it runs between the read and the keeping
 		overtake.Do(func() {
 			f.write("bob", 2)
@@ -120,7 +122,9 @@ func TestTheProcessDropsAReadThatAnInvalidationOvertook(t *testing.T) {
 
 func TestACopyInProcessEndsWithItsFreshness(t *testing.T) {
 	f := newLocalFixture(t)
-	f.Tier, f.Model, f.MaxStaleness = client.Bounded, "users", time.Second
+	f.Tier = client.Bounded
+	f.Model = "users"
+	f.MaxStaleness = time.Second
 	c := f.cache()
 	f.run(c.Run)
 	f.run(f.beat)

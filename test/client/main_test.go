@@ -48,7 +48,8 @@ type gate struct {
 }
 
 func newFixture(t *testing.T, server *testenv.Redis) *fixture {
-	f, prefix := &fixture{t: t, server: server, gates: make(chan gate, 1)}, fmt.Sprintf("u%d:", prefixes.Add(1))
+	f := &fixture{t: t, server: server, gates: make(chan gate, 1)}
+	prefix := fmt.Sprintf("u%d:", prefixes.Add(1))
 	f.Options = client.Options[string, user]{
 		Tier: client.Seconds, Load: f.load, LoadTimeout: time.Minute,
 		Key: func(name string) string { return prefix + name },
@@ -101,7 +102,8 @@ func (f *fixture) service() *cache.Cache { return cache.New(f.server.Client, tim
 // stall starts a read of bob, and returns once its load has the row. finish ends the load with an
 // error or nil, and returns the read's result.
 func (f *fixture) stall(c *users) (finish func(error) (user, error)) {
-	g, done := gate{make(chan struct{}), make(chan error)}, make(chan struct{})
+	g := gate{make(chan struct{}), make(chan error)}
+	done := make(chan struct{})
 	f.gates <- g
 	var u user
 	var err error

@@ -80,7 +80,8 @@ func (m *machine) handle(t *rapid.T) {
 	}
 	commit := rapid.SampledFrom(m.pending).Draw(t, "commit")
 	done := func() {
-		m.floor, m.pending = max(m.floor, commit), slices.DeleteFunc(m.pending, func(n int) bool { return n == commit })
+		m.floor = max(m.floor, commit)
+		m.pending = slices.DeleteFunc(m.pending, func(n int) bool { return n == commit })
 	}
 	if m.reader.Own || rapid.IntRange(0, 4).Draw(t, "deletes") == 4 {
 		m.unlink(t, cache.SideKey(m.keys[0]))

@@ -131,7 +131,8 @@ func (c *Cache) locateDownSlots(ctx context.Context, found *health) {
 // findOwners returns the address that serves each span of the slot map, and corrects found.down: a
 // shard that go-redis has marked as failed is down even if it answers, and a node with no slots is not.
 func (c *Cache) findOwners(ctx context.Context, found *health) []string {
-	owners, allAsked := make([]string, len(found.slotMap)), true
+	owners := make([]string, len(found.slotMap))
+	allAsked := true
 	for i, span := range found.slotMap {
 		owner := span.Nodes[0].Addr
 		asked := found.down[owner] != nil || slices.ContainsFunc(found.up, func(s Shard) bool { return s.Address == owner })

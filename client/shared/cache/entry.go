@@ -143,7 +143,8 @@ func results(verdicts []verdict) []Result {
 
 // Get reads strings. A key that is absent, or of another type, gives nil.
 func (c *Cache) Get(ctx context.Context, keys []string) ([]*string, error) {
-	groups, pipe := c.group(keys), c.redis.Pipeline()
+	groups := c.group(keys)
+	pipe := c.redis.Pipeline()
 	replies := make([]*redis.SliceCmd, len(groups))
 	for g, group := range groups {
 		replies[g] = pipe.MGet(ctx, pick(keys, group)...)

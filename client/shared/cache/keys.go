@@ -77,7 +77,8 @@ func (c *Cache) Inspect(ctx context.Context, keys []string) ([]Content, error) {
 
 // MarkWritten gives side keys to values that bear no sign of who wrote them. A zero ttl means none.
 func (c *Cache) MarkWritten(ctx context.Context, keys []string, ttl time.Duration) error {
-	pipe, mark := c.redis.Pipeline(), entryHead+strings.Repeat("0", 13)+nonce()+`."}`
+	pipe := c.redis.Pipeline()
+	mark := entryHead + strings.Repeat("0", 13) + nonce() + `."}`
 	for _, side := range sideKeys(keys) {
 		pipe.Set(ctx, side, mark, ttl)
 	}
@@ -109,7 +110,8 @@ func (c *Cache) VoidClaims(ctx context.Context, keys []string) error {
 
 // Types returns each key's Redis type, which is "none" if it is absent.
 func (c *Cache) Types(ctx context.Context, keys []string) ([]string, error) {
-	pipe, replies := c.redis.Pipeline(), make([]*redis.StatusCmd, len(keys))
+	pipe := c.redis.Pipeline()
+	replies := make([]*redis.StatusCmd, len(keys))
 	for i, key := range keys {
 		replies[i] = pipe.Type(ctx, key)
 	}

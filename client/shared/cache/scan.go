@@ -51,7 +51,8 @@ func (c *Cache) Scanner(ctx context.Context, from Cursor) (*Scanner, error) {
 func (c *Cache) ReachableScanner(ctx context.Context, from Cursor) (*Scanner, error) {
 	// While the last check is recent, asking again would only wait for the same shards.
 	known := c.knownHealth()
-	shards, skipped := known.up, known.err()
+	shards := known.up
+	skipped := known.err()
 	if skipped == nil || time.Since(known.checkedAt) > 2*recheckAfter {
 		shards, skipped = c.Shards(ctx)
 	}

@@ -67,7 +67,8 @@ func sideKeys(keys []string) []string {
 	var arena strings.Builder // they share one allocation
 	sides := make([]string, len(keys))
 	for i, key := range keys {
-		tag, start := hashed(key), arena.Len()
+		tag := hashed(key)
+		start := arena.Len()
 		if tag == "" || strings.Contains(tag, "}") {
 			tag = slotTags()[slot(key)]
 		}

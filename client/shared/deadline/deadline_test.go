@@ -18,7 +18,8 @@ func (c lateTimer) Deadline() (time.Time, bool) { return c.at, true }
 func TestErrDoesNotWaitForTheTimer(t *testing.T) {
 	canceled, cancel := context.WithCancel(context.Background())
 	cancel()
-	past, future := time.Now(), time.Now().Add(time.Hour)
+	past := time.Now()
+	future := time.Now().Add(time.Hour)
 	for name, test := range map[string]struct {
 		ctx  context.Context
 		want error

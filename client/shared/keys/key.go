@@ -100,7 +100,8 @@ func (r *keyReader) found() bool {
 
 // read stores in row the value that part i renders as that span of the key, if there is one.
 func (r *keyReader) read(i, start, end int) bool {
-	p, text := &r.parts[i], r.key[start:end]
+	p := &r.parts[i]
+	text := r.key[start:end]
 	if p.column < 0 {
 		r.wildcard = [2]int{start, end}
 		return true

@@ -41,7 +41,8 @@ func herdLoads(t testenv.T, server *testenv.Redis) int {
 // stampede is one process's share. No load ends before every caller has set out, so none finds
 // the key filled when it starts.
 func stampede(t testenv.T, address string) {
-	rdb, options := redis.NewClient(&redis.Options{Addr: address}), ordersAt("herd:")
+	rdb := redis.NewClient(&redis.Options{Addr: address})
+	options := ordersAt("herd:")
 	load := options.Load
 	options.Load = func(ctx context.Context, ids []int) ([]order, error) {
 		testenv.Check(t, rdb.Incr(ctx, "loads").Err())

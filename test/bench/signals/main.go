@@ -66,7 +66,8 @@ func median(t testenv.T, length time.Duration, settle func(), send func(n int64)
 	var sent atomic.Int64
 	rates := make([]float64, rounds)
 	for i := range rates {
-		before, start := sent.Load(), time.Now()
+		before := sent.Load()
+		start := time.Now()
 		var group errgroup.Group
 		for range callers {
 			group.Go(func() (err error) {

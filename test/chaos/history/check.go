@@ -43,12 +43,15 @@ func Check(h History) Verdict {
 	type view struct {
 		reader, model string
 	}
-	verdict, rows, repairs := Verdict{Checked: map[string]int{}}, timelines(h.Writes), h.repairs()
+	verdict := Verdict{Checked: map[string]int{}}
+	rows := timelines(h.Writes)
+	repairs := h.repairs()
 	latest := map[view]map[int]int{} // by row, the least version that explains all that was seen
 	for i := range h.Reads {
 		r := &h.Reads[i]
 		asOf, excused := repairs.rewind(r.Span)
-		synced, bound := h.syncedAt(asOf, r.Model), Instant(0)
+		synced := h.syncedAt(asOf, r.Model)
+		bound := Instant(0)
 		verdict.Checked[r.Model] += len(r.Cells)
 		if excused {
 			verdict.Excused += len(r.Cells)
@@ -61,7 +64,8 @@ func Check(h History) Verdict {
 			latest[view{r.Reader, r.Model}] = seen
 		}
 		for _, cell := range r.Cells {
-			t, ordered := rows[cell.Row], !excused && !r.Unordered
+			t := rows[cell.Row]
+			ordered := !excused && !r.Unordered
 			from := t.oldest(max(synced, bound))
 			if ordered {
 				from = max(from, seen[cell.Row])

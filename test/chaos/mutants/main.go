@@ -39,7 +39,8 @@ const attempts = 5
 func main() {
 	t := testenv.NewScript(func() int { return 1 })
 	for _, m := range mutants {
-		output, caught := "", false
+		output := ""
+		caught := false
 		for seed := 1; seed <= attempts && !caught; seed++ {
 			output, caught = m.run(t, seed)
 		}
@@ -68,9 +69,11 @@ func (m mutant) run(t testenv.T, seed int) (output string, caught bool) {
 
 // overlay writes the edited files, and returns the path of the overlay that names them.
 func (m mutant) overlay(t testenv.T) string {
-	dir, replace := t.TempDir(), map[string]string{}
+	dir := t.TempDir()
+	replace := map[string]string{}
 	for _, e := range m.edits {
-		original, edited := filepath.Join(testenv.Root(), e.file), filepath.Join(dir, filepath.Base(e.file))
+		original := filepath.Join(testenv.Root(), e.file)
+		edited := filepath.Join(dir, filepath.Base(e.file))
 		text, err := os.ReadFile(original)
 		testenv.Check(t, err)
 		if n := strings.Count(string(text), e.old); n != 1 {
