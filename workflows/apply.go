@@ -38,4 +38,3 @@ func shortfall(batch models.Batch, applied models.Applied) error {
 	}
 	return temporal.NewNonRetryableApplicationError(message, errorType, nil, applied)
 }
-
