@@ -32,7 +32,7 @@ func TestWithoutTemporalDirtyKeysAreDeletedAndLaterFilled(t *testing.T) {
   sum: {table: t, key: sum, strategy: rebuild, min_interval: 1s, query: SELECT SUM(v) AS v FROM t}`, ownTemporal)
 			w.commit("INSERT INTO t SELECT i, 1 FROM " + numbers(60))
 			outage[0](w)
-			for id := 1; id <= 60; id++ { // more than may be running, so that the main reader is held up
+			for id := 1; id <= 60; id++ { // more than there are slots for
 				w.exec("UPDATE t SET v = 2 WHERE id = ?", id)
 				w.awaitData(fmt.Sprint("t:", id), absent)
 			}
@@ -142,7 +142,7 @@ func TestTheFallbackGoesOnWhenALaggingModelsLogIsPurged(t *testing.T) {
 	w.SyncModel("t")
 	w.purgeLog()
 	w.temporal.Signal(syscall.SIGSTOP)
-	w.awaitGone("sum") // though its change can no longer be read
+	w.awaitGone("sum") // though its change is no longer in the log
 	w.temporal.Signal(syscall.SIGCONT)
 	w.awaitFallback(false)
 
@@ -212,7 +212,7 @@ func TestKeysThatAreResumedWhileTemporalIsOutAreDeleted(t *testing.T) {
 	w.requireFresh()
 }
 
-func TestTheFallbackFollowsAFailoverThatTheMainReaderCannot(t *testing.T) {
+func TestTheFallbackFollowsAFailover(t *testing.T) {
 	t.Parallel()
 	gtids := testenv.UsualGTIDs()
 	w := prepare(t, plainTable, `{app: {table: t, key: "app:{id}", strategy: invalidate, second_delete: 0}}`, ownMySQL(gtids), ownTemporal)
@@ -221,13 +221,14 @@ func TestTheFallbackFollowsAFailoverThatTheMainReaderCannot(t *testing.T) {
 	next.Follow(t, w.mysql, 0)
 	db := next.Open(t, "")
 	w.temporal.Signal(syscall.SIGSTOP)
-	const rows = 200_000 // more keys than may be running, so that the main reader is held up
+	const rows = 200_000 // more keys than stay in memory
 	w.exec("INSERT INTO t SELECT i, 1 FROM " + numbers(rows))
 	w.awaitFallback(true)
 	w.eventually(func() error { return db.QueryRow("SELECT v FROM "+w.name+".t WHERE id = ?", rows).Scan(new(int)) })
 	testenv.Exec(t, db, "STOP REPLICA")
 	w.mysql.Kill()
-	w.mysql, w.db = next, next.Open(t, w.name)
+	w.mysql = next
+	w.db = next.Open(t, w.name)
 	link.Move(next.Address())
 
 	for v, key := range []string{"app:0", "app:-1"} { // the first may go with the whole model

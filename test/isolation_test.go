@@ -32,12 +32,12 @@ const (
 
 func defaultSlowRefresh(w *world) { w.slowRefresh = "" }
 
-// lock locks a table. Only the returned function can then write it.
-func (w *world) lock(table string) (write func(query string, args ...any), unlock func()) {
+// lockA locks the table a. Only the returned function can then write it.
+func (w *world) lockA() (write func(query string, args ...any), unlock func()) {
 	w.t.Helper()
 	db := w.mysql.Open(w.t, w.name)
 	db.SetMaxOpenConns(1)
-	testenv.Exec(w.t, db, "LOCK TABLES "+table+" WRITE")
+	testenv.Exec(w.t, db, "LOCK TABLES a WRITE")
 	return func(query string, args ...any) { testenv.Exec(w.t, db, query, args...) }, func() { require.NoError(w.t, db.Close()) }
 }
 
@@ -104,7 +104,7 @@ func TestALockedTableHoldsUpOnlyItsOwnModelAmongTwoHundred(t *testing.T) {
 	}
 	w := start(t, twoTables, all, defaultSlowRefresh)
 	w.commit("INSERT INTO a SELECT i, 1 FROM " + numbers(manyCommits))
-	write, unlock := w.lock("a")
+	write, unlock := w.lockA()
 	for id := 1; id <= manyCommits; id++ {
 		write("UPDATE a SET v = 2 WHERE id = ?", id)
 		w.requireTGoesOn(id)
@@ -135,7 +135,7 @@ func TestAStuckModelsBacklogLetsTheCheckpointMoveAndSurvivesACrash(t *testing.T)
 	t.Parallel()
 	w := start(t, twoTables, twoModels, ownMySQL(testenv.UsualGTIDs()), sharedState, defaultSlowRefresh)
 	w.commit("INSERT INTO a SELECT i, 1 FROM " + numbers(500))
-	write, unlock := w.lock("a")
+	write, unlock := w.lockA()
 	write("UPDATE a SET v = 2")
 	w.awaitStuck("a", "")
 	w.exec("FLUSH BINARY LOGS")
@@ -160,7 +160,7 @@ func TestPausingAStuckModelEndsItsRetriesAtOnce(t *testing.T) {
 	for _, selector := range []string{`"model":"a"`, `"table":"a"`} {
 		w := start(t, twoTables, twoModels, defaultSlowRefresh)
 		w.commit("INSERT INTO a VALUES (1, 1)")
-		write, unlock := w.lock("a")
+		write, unlock := w.lockA()
 		write("UPDATE a SET v = 2")
 		workflow := w.awaitRetries("a", "locked")
 		resume := w.addSwitch(selector + `,"paused":true`)
@@ -201,7 +201,7 @@ func TestALookupOnALockedTableHoldsUpOnlyItsOwnModel(t *testing.T) {
   t: {table: t, key: "t:{id}", strategy: upsert}
   a: {table: a, key: "a:{id}", strategy: invalidate, watch: [{table: t, lookup: "SELECT id FROM a WHERE v = :id"}]}`)
 	w.plant("a:7")
-	_, unlock := w.lock("a")
+	_, unlock := w.lockA()
 	for id := 1; id <= manyCommits; id++ {
 		w.requireTGoesOn(id)
 	}

@@ -133,7 +133,8 @@ func (p *Progress) advance() map[string]time.Time {
 func (p *Progress) Freshness() (common Moment, behind map[string]ModelState) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	common, behind = p.freshness.common, map[string]ModelState{}
+	common = p.freshness.common
+	behind = map[string]ModelState{}
 	for model, state := range p.freshness.models {
 		if state.AnyAge || state.At.Before(common.At) {
 			behind[model] = *state
