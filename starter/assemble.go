@@ -24,7 +24,7 @@ func newTerm(n *Node, lease *store.Lease) *term {
 	t.ended, t.end = context.WithCancel(context.Background())
 
 	budget := batcher.NewBudget(int(n.Budget))
-	t.batcher = batcher.New(t.pending, budget, n.SlowRefresh)
+	t.batcher = batcher.New(t.pending, budget)
 	t.overflow = &batcher.Overflow{Pending: t.pending, Store: lease, Health: t.health}
 	t.launcher = launcher.New(n.Temporal, n.Store.Deployment, n.Metrics, n.FallbackAfter)
 	t.recorded = &recordedWork{store: n.Store, pending: t.pending, hasReplicas: n.MySQL.HasReplicas(), tooMany: map[recordID]bool{}}

@@ -19,7 +19,7 @@ const (
 	batchBytes   = 3 << 20
 	runningBytes = 2 * batchBytes
 	minSlots     = 32
-	maxSlots     = 2000
+	maxSlots     = 256
 
 	// While commits older than behindAge keep coming at lingerRate a lingerTick, a batch stays open
 	// for up to lingerTime: the backlog goes faster in fewer workflows, and more keys collapse.
@@ -45,12 +45,12 @@ type Batcher struct {
 	ready, room    wait.Cond
 }
 
-// New returns a batcher. It has more slots than the budget fills in slowRefresh, which is how long a
-// stuck model can keep batches running before it steps aside.
-func New(tracker *pending.Tracker, budget *Budget, slowRefresh time.Duration) *Batcher {
+// New returns a batcher. It has more slots than the budget fills in a second, which by default is how
+// long a stuck model can keep a batch running. Many more would only flood a Temporal that is slow.
+func New(tracker *pending.Tracker, budget *Budget) *Batcher {
 	slots := minSlots
 	if !budget.Unlimited() {
-		slots = int(min(max(slowRefresh*3/2/budget.interval, minSlots), maxSlots))
+		slots = int(min(max(3*time.Second/2/budget.interval, minSlots), maxSlots))
 	}
 	return &Batcher{pending: tracker, budget: budget, closed: make(chan *Batch, slots)}
 }

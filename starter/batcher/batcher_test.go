@@ -24,7 +24,7 @@ func numbered(model string, first, count int) models.Dirty {
 
 // commitFor adds a transaction each millisecond, and returns the batches. finish ends each.
 func commitFor(t *testing.T, duration time.Duration, budget *Budget, finish func(*Batcher, *Batch)) (batches []*Batch) {
-	b := New(&pending.Tracker{}, budget, time.Second)
+	b := New(&pending.Tracker{}, budget)
 	ctx, cancel := context.WithTimeout(t.Context(), duration)
 	defer cancel()
 	go b.Run(ctx)
@@ -97,7 +97,7 @@ func TestResubmittedKeysKeepTheirAgeAndMakeNoOtherModelOlder(t *testing.T) {
 			tracker.Begin("an earlier batch").Done()
 			budget.trySpend()
 		}
-		b := New(tracker, budget, time.Second)
+		b := New(tracker, budget)
 		go b.Run(t.Context())
 		_, err := b.Resubmit(t.Context(), "old", Changes{Dirty: numbered("old", 0, 1), Age: pending.Age{Stale: 2, Unsaved: 2}})
 		require.NoError(t, err)

@@ -58,7 +58,7 @@ func newRig(ctx context.Context, specs ...catalog.Spec) *rig {
 	log, tracker, budget := slog.New(slog.DiscardHandler), &pending.Tracker{}, batcher.NewBudget(20)
 	overflow := &batcher.Overflow{Pending: tracker, Store: &r.store, Health: health.New(log)}
 	r.Dispatcher = New(Deps{
-		Catalog: all, Pending: tracker, Batcher: batcher.New(tracker, budget, time.Second), Budget: budget, Overflow: overflow, Health: overflow.Health,
+		Catalog: all, Pending: tracker, Batcher: batcher.New(tracker, budget), Budget: budget, Overflow: overflow, Health: overflow.Health,
 		Metrics: metrics.New(all), Log: log, SlowRefresh: time.Second,
 		Commits: r, Workflows: r, Lookups: r, Replicas: r, Shards: r, Cache: r, Deleter: r, State: r, Sampler: r,
 	})
