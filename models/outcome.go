@@ -31,7 +31,7 @@ func (o *Outcome) Add(other Outcome) {
 type TimeLimit struct {
 	// Total bounds the whole part.
 	Total Duration `json:"total,omitempty"`
-	// Stall bounds the time in which none of the model's keys is finished.
+	// Stall bounds the time in which none of the part's keys is finished or, while it waits its turn, none of the model's.
 	Stall Duration `json:"stall,omitempty"`
 }
 

@@ -23,11 +23,12 @@ import (
 // assemble makes the parts of the service. Each is given only parts that were made before it.
 func (s *Service) assemble() (*starter.Node, *activities.Activities, *jobs.Jobs) {
 	host, _ := os.Hostname()
+	s.MySQL.LogTo(s.log)
 	reader := &starter.Reader{Store: s.store, Catalog: s.Catalog}
 	peers := &ownership.Peers{MySQL: s.MySQL, Cache: s.Cache, Catalog: s.Catalog, Deployment: s.store.Deployment, Since: s.store.CreatedAt}
 	owners := &ownership.Classifier{MySQL: s.MySQL, Cache: s.Cache, Peers: peers, Kept: func(model string) models.KeySet { return s.store.Snapshot().Kept[model] }}
 	refresher := refresh.New(refresh.Deps{
-		Catalog: s.Catalog, MySQL: s.MySQL, Connections: s.Config.MySQL.Connections, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log,
+		Catalog: s.Catalog, MySQL: s.MySQL, Cache: s.Cache, Owners: owners, Store: s.store, Metrics: s.metrics, Log: s.log,
 	})
 	auditor := &audit.Auditor{Refresher: refresher, Settler: reader}
 	sampler := &audit.Sampler{Auditor: auditor, Keys: s.Config.Proof.Keys, Interval: s.Config.Proof.Interval.Std()}

@@ -233,7 +233,7 @@ func sameColumns(key *keys.Template, columns []keys.Column) error {
 }
 
 func (c *compiler) bindLookup(ctx context.Context, field, text string, trigger *catalog.Trigger, table *catalog.Table) {
-	q := &query{}
+	q := &query{mayUnite: true}
 	q.sql, q.params = sqltext.Positional(text)
 	source := ""
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(q.params))) {

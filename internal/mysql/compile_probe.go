@@ -38,6 +38,24 @@ func (p *prober) columns(ctx context.Context, query string, args []any) ([]keys.
 	return columns, err
 }
 
+// check returns a query's columns, and finds out whether it unites, unless a passing fault prevents that.
+func (p *prober) check(ctx context.Context, q *query, args []any) ([]keys.Column, error) {
+	columns, err := p.columns(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", args)
+	if Permanent(err) {
+		q.unites.Store(new(false))
+	}
+	if err != nil {
+		return nil, err
+	}
+	united, err := p.columns(ctx, q.union(2)+" LIMIT 0", slices.Concat(args, args))
+	if err == nil || Permanent(err) {
+		q.unites.Store(new(err == nil && slices.EqualFunc(columns, united[:min(len(columns), len(united))], func(a, b keys.Column) bool {
+			return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
+		})))
+	}
+	return columns, nil
+}
+
 func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
 	columns, err := c.prober.columns(ctx, q.sql, nil)
 	if err != nil {
@@ -49,17 +67,12 @@ func (c *compiler) probeTable(ctx context.Context, field string, q *query) {
 
 // probe has MySQL check a query without reading any rows, and returns its columns.
 func (c *compiler) probe(ctx context.Context, field string, q *query, t *keys.Template) ([]keys.Column, bool) {
-	args := q.arguments(t, samples(t.Columns))
-	columns, err := c.prober.columns(ctx, "SELECT * FROM ("+q.sql+"\n) AS q LIMIT 0", args)
+	columns, err := c.prober.check(ctx, q, q.arguments(t, samples(t.Columns)))
 	if err != nil {
 		c.refuseSQL(field, err)
 		return nil, false
 	}
 	q.probed = true
-	united, err := c.prober.columns(ctx, q.union(2)+" LIMIT 0", slices.Concat(args, args))
-	q.unites = err == nil && slices.EqualFunc(columns, united[:len(columns)], func(a, b keys.Column) bool {
-		return a.Name == b.Name && a.Kind == b.Kind && !strings.HasPrefix(a.Name, "Name_exp_") // what a long expression is renamed to
-	})
 	return columns, true
 }
 

@@ -53,14 +53,14 @@ func (c *compiler) bindSQL(ctx context.Context) {
 		return
 	}
 	m.WouldRead = parsed.WouldRead
+	// A derived table keeps no order, and an aggregate is too slow to share a timeout.
+	q.mayUnite = m.MinInterval == 0 && (m.Rows != "many" || !parsed.Ordered)
 	if m.Query == "" {
 		c.probeTable(ctx, field, q)
 	} else if columns, ok := c.probe(ctx, field, q, m.Keys[0]); ok {
 		if m.VersionColumn != "" && (m.Rows == "many" || columnIndex(columns, m.VersionColumn) < 0) {
 			c.refuse("version_column", "must be a column of the query's one row, which has %v", keys.Names(columns))
 		}
-		// A derived table keeps no order, and an aggregate is too slow to share a timeout.
-		q.unites = q.unites && m.MinInterval == 0 && (m.Rows != "many" || !parsed.Ordered)
 	}
 	if !c.problems.Fatal() {
 		c.checkReads(ctx, field, parsed)

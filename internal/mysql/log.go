@@ -17,7 +17,12 @@ func (p *pools) show(ctx context.Context, statement string) ([][]string, error) 
 	return show(ctx, p.control, statement)
 }
 
-func show(ctx context.Context, db *sql.DB, statement string) ([][]string, error) {
+// A querier is a pool, or one of its connections.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+func show(ctx context.Context, db querier, statement string) ([][]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, controlTimeout)
 	defer cancel()
 	rows, err := db.QueryContext(ctx, statement)

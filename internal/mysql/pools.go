@@ -6,8 +6,11 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"log/slog"
+	"sync"
 	"time"
 
+	"github.com/unstale/unstale/internal/sqlpool"
 	"github.com/unstale/unstale/internal/wait"
 )
 
@@ -16,8 +19,10 @@ const (
 	probeInterval = 4 * time.Second
 	// connectionLife is how long a session may go on with the grants and settings that it began with.
 	connectionLife = 5 * time.Minute
-	// keepAfterFailure is how long no connection is closed for its age, after a new one could not be made.
-	keepAfterFailure = time.Minute
+	// keepAfterRefusal is how long no connection is closed for its age, after the server had too many.
+	keepAfterRefusal = time.Minute
+	// lastingFailures is how many probes must fail in a row before the connections are given up.
+	lastingFailures = 2
 	// lockWait is how long a load waits for a locked table.
 	lockWait = 2 * time.Second
 )
@@ -35,34 +40,78 @@ type pools struct {
 
 func (p *pools) close() error { return errors.Join(p.reads.Close(), p.control.Close()) }
 
-// watch probes the address on a new connection every few seconds, until ctx ends. A probe that fails
-// leaves the pools with the connections that they have, since they might not get others.
+// watch probes the address on a new connection every few seconds, until ctx ends.
 func (s *Primary) watch(ctx context.Context) {
-	var failedAt time.Time
+	var history probeHistory
 	wait.Every(ctx, probeInterval, func() {
-		if _, err := s.Locate(ctx); err != nil {
-			failedAt = time.Now()
+		_, err := s.Locate(ctx)
+		if ctx.Err() != nil {
+			return
 		}
-		life := connectionLife
-		if time.Since(failedAt) < keepAfterFailure {
-			life = 0
-		}
+		history.add(err, s.log.Load())
+		s.full.Store(sqlpool.IsRefusal(number(err)))
 		p := s.pools.Load()
-		for _, db := range []*sql.DB{p.reads, p.control} {
-			db.SetConnMaxLifetime(life)
-			keepOpen(ctx, db)
-		}
+		p.reads.SetConnMaxLifetime(history.connectionLife())
+		p.control.SetConnMaxLifetime(history.connectionLife())
+		keepOpen(ctx, p.reads, 2) // so that one is left beside a load that hangs
+		keepOpen(ctx, p.control, 1)
 	})
 }
 
-// keepOpen makes sure that an idle pool has a connection, which wait_timeout would otherwise close.
-func keepOpen(ctx context.Context, db *sql.DB) {
-	if db.Stats().InUse > 0 {
-		return
+// A probeHistory is how the last probes went.
+type probeHistory struct {
+	failing  bool
+	failures int       // in a row, other than for too many connections
+	fullAt   time.Time // when the server last had too many
+}
+
+func (h *probeHistory) add(err error, log *slog.Logger) {
+	switch {
+	case err != nil && !h.failing:
+		log.Warn("MySQL gives no new connection, so unstale cannot tell whether the primary has moved", "error", err)
+	case err == nil && h.failing:
+		log.Info("MySQL gives new connections again")
 	}
+	h.failing = err != nil
+	switch {
+	case err == nil:
+		h.failures = 0
+	case sqlpool.IsRefusal(number(err)):
+		h.failures = 0
+		h.fullAt = time.Now()
+	default:
+		h.failures++
+	}
+}
+
+// connectionLife is the age at which connections are closed, or zero for none.
+func (h *probeHistory) connectionLife() time.Duration {
+	switch {
+	case h.failures >= lastingFailures: // they may lead to a server that is no longer the primary
+		return probeInterval
+	case time.Since(h.fullAt) < keepAfterRefusal: // the pools might not get others
+		return 0
+	default:
+		return connectionLife
+	}
+}
+
+// keepOpen makes sure that a pool has n connections, which wait_timeout would otherwise close.
+// The next query reports a server that is away.
+func keepOpen(ctx context.Context, db *sql.DB, n int) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	_ = db.PingContext(ctx) // the next query reports a server that is away
+	var pings sync.WaitGroup
+	for range n - db.Stats().InUse {
+		pings.Go(func() {
+			if conn, err := db.Conn(ctx); err == nil {
+				_ = conn.PingContext(ctx)
+				_ = wait.Sleep(ctx, 5*time.Millisecond) // so that the other pings take other connections
+				_ = conn.Close()
+			}
+		})
+	}
+	pings.Wait()
 }
 
 // pin makes the pools lead to a server, unless they do already.

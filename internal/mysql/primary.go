@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -32,6 +33,8 @@ type Primary struct {
 	epochMu sync.Mutex
 	epoch   int64 // see expectSchema
 
+	log          atomic.Pointer[slog.Logger]
+	full         atomic.Bool // the last probe met too many connections
 	stopWatching context.CancelFunc
 	watching     sync.WaitGroup
 }
@@ -46,6 +49,7 @@ func Open(ctx context.Context, settings config.MySQL, limits config.Limits) (*Pr
 	if _, err = s.Locate(ctx); err != nil {
 		return nil, err
 	}
+	s.LogTo(slog.New(slog.DiscardHandler))
 	watchCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.stopWatching = stop
 	s.watching.Go(func() { s.watch(watchCtx) })
@@ -58,6 +62,9 @@ func Open(ctx context.Context, settings config.MySQL, limits config.Limits) (*Pr
 	}
 	return s, nil
 }
+
+// LogTo says where to report that new connections fail.
+func (s *Primary) LogTo(log *slog.Logger) { s.log.Store(log) }
 
 // Close closes every connection.
 func (s *Primary) Close() error {

@@ -2,9 +2,11 @@ package mysql
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/unstale/unstale/client/shared/keys"
 	"github.com/unstale/unstale/models"
@@ -21,8 +23,10 @@ type plan struct {
 type query struct {
 	sql    string
 	params []string
-	// unites says that several runs give the same rows, columns and types when joined by UNION ALL.
-	unites bool
+	// mayUnite allows several runs to be joined by UNION ALL.
+	mayUnite bool
+	// unites says that they then give the same rows, columns and types. It is nil until MySQL has been asked.
+	unites atomic.Pointer[bool]
 	// probed says that its columns were checked at the start, which a locked table prevents.
 	probed bool
 }
@@ -57,7 +61,13 @@ func (s *Primary) runEach(ctx context.Context, q *query, parsed Keys, row func(k
 	for i, values := range parsed.Values {
 		runs[i] = q.arguments(parsed.Template, values)
 	}
-	if len(runs) == 1 || !q.unites {
+	unite := len(runs) > 1 && q.mayUnite
+	if unite && q.unites.Load() == nil { // a table was locked at the start
+		if _, err := (&prober{primary: s}).check(ctx, q, runs[0]); errors.Is(err, errLocked) {
+			return err
+		}
+	}
+	if unites := q.unites.Load(); !unite || unites == nil || !*unites {
 		_, err := s.run(ctx, q.sql, runs, row)
 		return err
 	}

@@ -14,61 +14,71 @@ import (
 
 // run prepares a query and runs it once for each list of arguments. A prepared statement binds
 // its parameters, and its rows come in binary: as text, MySQL rounds a FLOAT.
-func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) ([]keys.Column, error) {
-	limited, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
+func (s *Primary) run(ctx context.Context, query string, runs [][]any, row func(run int, r *result) error) (columns []keys.Column, err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.settings.QueryTimeout.Std())
 	defer cancel()
+	var turn Turn
+	if gate, ok := ctx.Value(gateKey{}).(Gate); ok {
+		if turn, err = gate.Enter(ctx); err != nil {
+			return nil, fmt.Errorf("wait for a connection to MySQL: %w", err)
+		}
+		defer func() { turn.Leave(err) }()
+	}
 	p := s.pools.Load()
-	conn, err := p.reads.Conn(limited)
+	conn, err := p.reads.Conn(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("connect to MySQL: %w", err)
 	}
 	defer func() { _ = conn.Close() }()
-	id := connectionID(conn)
-	columns, err := runOn(limited, conn, query, runs, row)
-	switch {
-	case err != nil && deadline.Err(ctx) != nil:
-		// The driver only closes its socket, and the server would go on with the query and keep its locks.
-		discard(conn)
-		go p.killQuery(context.WithoutCancel(ctx), id)
-	case number(err) == accessDenied: // a session may not see a later GRANT
+	if turn != nil {
+		turn.Connected()
+	}
+	p.killOnCancel(ctx, conn, func(running context.Context) {
+		columns, err = runOn(ctx, running, conn, sessionOf(conn).tag+query, runs, row)
+	})
+	// When a KILL or its own timeout interrupts SLEEP or GET_LOCK, MySQL may give a wrong result and no error.
+	if ended := deadline.Err(ctx); ended != nil {
+		return nil, queryError(ended)
+	}
+	if number(err) == accessDenied { // a session may not see a later GRANT
 		discard(conn)
 	}
 	return columns, err
 }
 
-func runOn(ctx context.Context, conn *sql.Conn, query string, runs [][]any, row func(run int, r *result) error) ([]keys.Column, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	statement, err := conn.PrepareContext(ctx, query)
+// runOn hands on no row once ctx has ended, but closes the socket only when running ends.
+func runOn(ctx, running context.Context, conn *sql.Conn, query string, runs [][]any, row func(run int, r *result) error) ([]keys.Column, error) {
+	running, closeSocket := context.WithCancel(running)
+	defer closeSocket()
+	statement, err := conn.PrepareContext(running, query)
 	if err != nil {
 		return nil, queryError(err)
 	}
 	defer func() { _ = statement.Close() }()
 	var columns []keys.Column
-	for i, args := range runs {
-		rows, err := statement.QueryContext(ctx, args...)
+	for i := 0; i < len(runs) && ctx.Err() == nil; i++ {
+		rows, err := statement.QueryContext(running, runs[i]...)
 		if err != nil {
 			return nil, queryError(err)
 		}
 		r, cells := newResult(rows)
-		for err == nil && rows.Next() {
+		for rows.Next() {
+			if ctx.Err() != nil {
+				continue // the connection can be kept only once the rest has been read
+			}
 			if err = rows.Scan(cells...); err == nil {
 				err = row(i, r)
 			}
-		}
-		if err != nil {
-			cancel() // or Close would read all the rest
-			_ = rows.Close()
-			return nil, err
+			if err != nil && ctx.Err() == nil {
+				closeSocket() // or Close would read all the rest
+				_ = rows.Close()
+				return nil, err
+			}
 		}
 		if err := rows.Err(); err != nil {
 			return nil, queryError(err)
 		}
 		columns = r.columns
-	}
-	// When its own timeout interrupts SLEEP or GET_LOCK, MySQL may give a wrong result and no error.
-	if err := deadline.Err(ctx); err != nil {
-		return nil, queryError(err)
 	}
 	return columns, nil
 }
@@ -95,12 +105,6 @@ func queryError(err error) error {
 
 // discard closes a connection instead of returning it to its pool.
 func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }
-
-// killQuery ends the query of a connection that has been discarded. That needs no grant, since it is
-// the same user's. If it fails, mysql.query_timeout ends the query.
-func (p *pools) killQuery(ctx context.Context, id uint64) {
-	_, _ = p.show(ctx, fmt.Sprint("KILL QUERY ", id))
-}
 
 // each runs a query once.
 func (s *Primary) each(ctx context.Context, query string, args []any, row func(*result) error) error {

@@ -2,12 +2,12 @@ package mysql
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"net"
-	"strconv"
 	"strings"
 	"time"
 
@@ -140,14 +140,13 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 		_ = conn.Close()
 		return nil, err
 	}
-	id, _ := strconv.ParseUint(row[0], 10, 64) // zero names no connection
-	return &connection{conn.(driverConn), id}, nil
+	return &connection{conn.(driverConn), session{id: row[0], tag: "/* unstale " + rand.Text()[:12] + " */ "}}, nil
 }
 
-// A connection is the driver's, with the id that the server gave it.
+// A connection is the driver's, with what names it at the server.
 type connection struct {
 	driverConn
-	id uint64
+	session session
 }
 
 // driverConn is all that database/sql looks for in the driver's connections.
@@ -163,12 +162,12 @@ type driverConn interface {
 	driver.Validator
 }
 
-func connectionID(conn *sql.Conn) (id uint64) {
+func sessionOf(conn *sql.Conn) (s session) {
 	_ = conn.Raw(func(raw any) error { // it fails only if the connection is closed
-		id = raw.(*connection).id
+		s = raw.(*connection).session
 		return nil
 	})
-	return id
+	return s
 }
 
 func (e Endpoint) open(connections int, prepare func(context.Context, driver.Conn) error) *sql.DB {

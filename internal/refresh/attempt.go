@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/unstale/unstale/client/shared/cache"
 	"github.com/unstale/unstale/internal/mysql"
 	"github.com/unstale/unstale/models"
@@ -19,12 +17,14 @@ import (
 type attempt struct {
 	*Refresher
 	mode
+	model    string
 	origin   models.Origin
 	again    bool
-	progress *progressClock // the model's
+	progress *progressClock
 
 	mu     sync.Mutex
 	report report
+	taken  bool
 }
 
 // A report is what an attempt has done so far.
@@ -36,11 +36,9 @@ type report struct {
 }
 
 func (r *Refresher) newAttempt(batch models.Batch, work models.Work, how mode) *attempt {
-	a := &attempt{Refresher: r, mode: how, origin: batch.Origin, again: batch.Again}
+	a := &attempt{Refresher: r, mode: how, model: work.Model, origin: batch.Origin, again: batch.Again, progress: new(progressClock)}
 	if m := r.byName[work.Model]; m != nil {
-		a.progress = &m.progress
-	} else {
-		a.progress = new(progressClock)
+		a.progress.model = &m.progress
 	}
 	return a
 }
@@ -49,6 +47,10 @@ func (r *Refresher) newAttempt(batch models.Batch, work models.Work, how mode) *
 func (a *attempt) note(ctx context.Context, targets models.Targets, res results, took time.Duration, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.taken {
+		a.recordForeignLater(ctx, a.model, a.origin, res.failed)
+		return
+	}
 	a.report.add(res)
 	a.report.longest = max(a.report.longest, took)
 	if err == nil {
@@ -62,9 +64,8 @@ func (a *attempt) note(ctx context.Context, targets models.Targets, res results,
 func (a *attempt) take() report {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	taken := a.report
-	a.report = report{}
-	return taken
+	a.taken = true
+	return a.report
 }
 
 // run refreshes the work's keys. It deletes them instead if this instance may have another version of
@@ -93,17 +94,13 @@ func (a *attempt) refreshKeys(ctx context.Context, m *modelRefresher, work model
 	if (work.Size == models.Large || work.Size == models.Refill) && !o.onlyCached && !m.OnlyDeletes() {
 		refreshChunk = a.refreshSparingly
 	}
-	var shared *semaphore.Weighted
-	if a.retry && m.Fills() {
-		shared = a.retrySlots
-	}
 	targets := work.Targets
 	if len(targets) >= models.BulkKeys { // with fewer, hardly any share a Cluster slot
 		targets = cache.BySlot(a.Cache, targets, func(t models.Target) string { return t.Key })
 	}
 
 	var reached atomic.Int64 // chunks are consecutive, so those that began cover so many targets
-	err := m.inChunks(ctx, len(targets), shared, func(from, to int) error {
+	do := func(ctx context.Context, from, to int) error {
 		reached.Add(int64(to - from))
 		start := time.Now()
 		res, err := refreshChunk(ctx, m, targets[from:to], o)
@@ -113,7 +110,8 @@ func (a *attempt) refreshKeys(ctx context.Context, m *modelRefresher, work model
 		res.skipped, res.also = nil, nil
 		a.note(ctx, targets[from:to], res, time.Since(start), err)
 		return err
-	})
+	}
+	err := m.inChunks(ctx, chunking{keys: len(targets), stuck: a.retry && m.Fills(), progress: a.progress, do: do})
 	if err != nil && m.Fills() && !a.keepUnfinished {
 		// Every attempt may stop at the same slow keys, and the rest must not stay stale meanwhile.
 		_ = a.DeleteKeys(ctx, m.Model, targets[reached.Load():].Keys())

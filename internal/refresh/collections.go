@@ -18,7 +18,7 @@ import (
 // collections is what set and sorted_set share: a key has a member for each row that names it.
 type collections struct {
 	*Deps
-	pacer
+	chunkSizer
 	model     *catalog.Model
 	redisType cache.CollectionType
 	// packedUpTo is the size up to which Redis, by default, stores such a collection as compactly as text.

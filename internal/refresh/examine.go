@@ -33,7 +33,7 @@ func (r *Refresher) Examine(ctx context.Context, model *catalog.Model, keys []st
 		}
 		all = append(all, findings...)
 	}
-	err = m.inChunks(ctx, len(keys), nil, func(from, to int) error {
+	examineChunk := func(ctx context.Context, from, to int) error {
 		return mysql.Bisect(r.MySQL, m.Model, keys[from:to], func(part []string) error {
 			findings, err := m.examine(ctx, part, full)
 			if err == nil {
@@ -48,7 +48,8 @@ func (r *Refresher) Examine(ctx context.Context, model *catalog.Model, keys []st
 			}
 			return err
 		})
-	})
+	}
+	err = m.inChunks(ctx, chunking{keys: len(keys), progress: &progressClock{model: &m.progress}, do: examineChunk})
 	return all, err
 }
 

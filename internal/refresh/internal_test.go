@@ -6,14 +6,15 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/semaphore"
 
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -91,24 +92,26 @@ func (oneByOne) chunkSize() int { return 1 }
 
 func TestARetryKeepsNoSlotOfItsModelWhileItWaitsForASharedOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, shared := newModelRefresher(nil, oneByOne{}), semaphore.NewWeighted(2)
-		require.True(t, shared.TryAcquire(2))
+		m := modelsOfOneTable(newConnections(func() int { return 4 }), 1)[0]
+		shared := &m.connections.troubled
+		shared.taken.Store(2)
 		var running atomic.Int64
 		finish, done := make(chan struct{}), make(chan error)
 		go func() {
-			done <- m.inChunks(t.Context(), 10, shared, func(int, int) error {
+			done <- m.inChunks(t.Context(), chunking{keys: 10, stuck: true, progress: &progressClock{model: &m.progress}, do: func(context.Context, int, int) error {
 				running.Add(1)
 				defer running.Add(-1)
 				<-finish
 				return nil
-			})
+			}})
 		}()
 		synctest.Wait()
 		require.Zero(t, running.Load())
 		require.True(t, m.slots.TryAcquire(slotsPerModel))
 		m.slots.Release(slotsPerModel)
 
-		shared.Release(2)
+		shared.release()
+		shared.release()
 		synctest.Wait()
 		require.EqualValues(t, 1, running.Load(), "the first chunk runs alone")
 		require.Nil(t, m.progress.last.Load())
@@ -119,8 +122,90 @@ func TestARetryKeepsNoSlotOfItsModelWhileItWaitsForASharedOne(t *testing.T) {
 
 		close(finish)
 		require.NoError(t, <-done)
-		require.True(t, shared.TryAcquire(2))
+		require.Zero(t, shared.taken.Load())
 		require.True(t, m.slots.TryAcquire(slotsPerModel))
+	})
+}
+
+func modelsOfOneTable(c *connections, n int) (all []*modelRefresher) {
+	table := c.newTableSlots()
+	for range n {
+		all = append(all, newModelRefresher(&catalog.Model{Spec: catalog.Spec{Strategy: catalog.Upsert}}, oneByOne{}, c, table))
+	}
+	return all
+}
+
+// query stands in for one of a model that takes so long, and counts those that have a connection.
+func query(ctx context.Context, m *modelRefresher, took time.Duration, connected *atomic.Int32) {
+	turn, err := chunkGate{model: m}.Enter(ctx)
+	if err != nil {
+		return
+	}
+	turn.Connected()
+	connected.Add(1)
+	err = wait.Sleep(ctx, took)
+	connected.Add(-1)
+	turn.Leave(err)
+}
+
+func TestOneTablesQueriesNeverTakeTheLastConnection(t *testing.T) {
+	for total, atFirst := range map[int]int32{2: 1, 4: 3, 6: 4, 16: 8} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newConnections(func() int { return total })
+			var connected atomic.Int32
+			var queries sync.WaitGroup
+			for _, m := range modelsOfOneTable(c, 50) {
+				queries.Go(func() { query(t.Context(), m, time.Hour, &connected) })
+			}
+			synctest.Wait()
+			require.Equal(t, atFirst, connected.Load())
+			time.Sleep(time.Minute)
+			require.EqualValues(t, total-1, connected.Load(), "long queries make way for the table's other models")
+			queries.Wait()
+			require.Zero(t, c.troubled.taken.Load())
+		})
+	}
+}
+
+func TestWhenAModelIsTroubled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := modelsOfOneTable(newConnections(func() int { return 16 }), 1)[0]
+		var connected atomic.Int32
+		go query(t.Context(), m, 3*longQuery, &connected)
+		time.Sleep(2 * longQuery)
+		require.True(t, m.health.troubled(), "a query runs long")
+		time.Sleep(2 * longQuery)
+		require.False(t, m.health.troubled(), "it succeeded")
+
+		timed, cancel := context.WithTimeout(t.Context(), 2*longQuery)
+		defer cancel()
+		query(timed, m, time.Hour, &connected)
+		require.True(t, m.health.troubled(), "a long query failed")
+		query(t.Context(), m, time.Millisecond, &connected)
+		require.False(t, m.health.troubled())
+
+		cut, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Millisecond, cancel)
+		query(cut, m, time.Hour, &connected)
+		require.True(t, m.health.troubled(), "a query was canceled")
+	})
+}
+
+func TestOtherWorkOnAModelPutsOffAStallOnlyDuringTheWaitForASlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := modelsOfOneTable(newConnections(func() int { return 16 }), 1)[0]
+		others, stop := context.WithTimeout(t.Context(), time.Hour)
+		defer stop()
+		go wait.Every(others, 300*time.Millisecond, m.progress.advance)
+		require.True(t, m.slots.TryAcquire(slotsPerModel))
+		time.AfterFunc(10*time.Second, func() { m.slots.Release(1) })
+
+		start, clock := time.Now(), &progressClock{model: &m.progress}
+		err := clock.within(t.Context(), models.TimeLimit{Stall: models.Duration(time.Second)}, func(ctx context.Context) error {
+			return m.inChunks(ctx, chunking{keys: 1, progress: clock, do: func(ctx context.Context, _, _ int) error { return wait.Sleep(ctx, time.Hour) }})
+		})
+		require.ErrorContains(t, err, "no progress")
+		require.Equal(t, 10900*time.Millisecond, time.Since(start))
 	})
 }
 

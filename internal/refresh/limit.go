@@ -44,7 +44,7 @@ func (r *Refresher) tryWork(ctx context.Context, batch models.Batch, work models
 		recordErr := a.progress.within(ctx, limit, func(ctx context.Context) error {
 			return r.recordDeadLetters(ctx, work.Model, batch.Origin, done.results)
 		})
-		if recordErr != nil { // the retry will meet them again
+		if recordErr != nil { // the retry will record or close them
 			done.finished = nil
 			err = cmp.Or(err, fmt.Errorf("record its dead letters: %w", recordErr))
 		}
@@ -89,10 +89,44 @@ func without(targets, others models.Targets) models.Targets {
 	return slices.DeleteFunc(slices.Clone(targets), func(t models.Target) bool { return set.Has(t.Key) })
 }
 
-// A progressClock tells when any work on one model's keys last finished a step.
-type progressClock struct{ last atomic.Pointer[time.Time] }
+// A progressClock tells when some work last finished a step: one attempt, or any on one model's keys.
+type progressClock struct {
+	last atomic.Pointer[time.Time]
+	// model is the clock of an attempt's model, if it has one.
+	model   *progressClock
+	waiting atomic.Bool
+}
 
-func (c *progressClock) advance() { c.last.Store(new(time.Now())) }
+func (c *progressClock) advance() {
+	now := new(time.Now())
+	c.last.Store(now)
+	if c.model != nil {
+		c.model.last.Store(now)
+	}
+}
+
+// whileWaiting counts the model's progress as the attempt's during a wait for a slot, which other
+// work on the model frees. At any other time that work must not hide a load that hangs.
+func (c *progressClock) whileWaiting(acquire func() error) error {
+	c.waiting.Store(true)
+	defer c.waiting.Store(false)
+	err := acquire()
+	own := c.last.Load()
+	c.last.CompareAndSwap(own, c.latest()) // unless a chunk has just advanced it
+	return err
+}
+
+// latest returns the time of the last progress that counts, or nil.
+func (c *progressClock) latest() *time.Time {
+	waiting := c.waiting.Load() // first, since a wait that ends moves last
+	own := c.last.Load()
+	if waiting && c.model != nil {
+		if last := c.model.last.Load(); own == nil || last != nil && last.After(*own) {
+			return last
+		}
+	}
+	return own
+}
 
 // within runs do until it returns or the limit is reached. It cancels do then, but does not wait for
 // it: a call to a Redis that hangs ends only with its own timeout. Whatever do still writes is
@@ -128,7 +162,7 @@ func (c *progressClock) timeLeft(start time.Time, limit models.TimeLimit) (time.
 		}
 	}
 	if limit.Stall > 0 {
-		if last := c.last.Load(); last != nil && last.After(start) {
+		if last := c.latest(); last != nil && last.After(start) {
 			start = *last
 		}
 		left = min(left, limit.Stall.Std()-time.Since(start))

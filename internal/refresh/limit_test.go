@@ -2,6 +2,7 @@ package refresh_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"syscall"
@@ -19,10 +20,11 @@ import (
 	"github.com/unstale/unstale/models"
 )
 
-// Tests give short only to work that hangs, and ample to work that must end by itself.
+// Tests give short and second only to work that hangs, and ample to work that must end by itself.
 var (
-	short = models.TimeLimit{Total: models.Duration(100 * time.Millisecond)}
-	ample = models.TimeLimit{Total: models.Duration(time.Minute)}
+	short  = models.TimeLimit{Total: models.Duration(100 * time.Millisecond)}
+	second = models.TimeLimit{Total: models.Duration(time.Second)}
+	ample  = models.TimeLimit{Total: models.Duration(time.Minute)}
 )
 
 func limited(t *testing.T, e *refreshtest.Env, limit models.TimeLimit, batch models.Batch) models.Applied {
@@ -116,4 +118,52 @@ func TestOnlyARefreshWithoutALimitDeletesWhatAFullRedisRefuses(t *testing.T) {
 	_, err := e.Refresh(t.Context(), e.Batch(keys...))
 	require.True(t, cache.IsFull(err), err)
 	require.Empty(t, e.Present(keys...))
+}
+
+func TestAForeignValueBecomesADeadLetterEvenIfItsRefreshIsCutShort(t *testing.T) {
+	for name, limit := range map[string]models.TimeLimit{"with a limit": ample, "without one": {}} {
+		t.Run(name, func(t *testing.T) {
+			e := refreshtest.Start(t, refreshtest.Tables, refreshtest.Blockable("a"))
+			testenv.Eventually(t, func() error { // quick loads make its chunks grow past one key
+				began := time.Now()
+				e.Load("a:3")
+				if time.Since(began) > 50*time.Millisecond {
+					return errors.New("the load was slow")
+				}
+				return nil
+			})
+			e.Set("not an entry", "a:1")
+			e.Block()
+			ctx, cancel := context.WithCancel(t.Context())
+			batch := e.Batch("a:1", "a:2")
+			batch.Limit = limit
+			go func() { _, _ = e.Refresh(ctx, batch) }()
+			e.AwaitBlocked(1)
+			cancel()
+			awaitLetter(t, e)
+		})
+	}
+}
+
+func TestAForeignValuesDeadLetterIsRecordedOnceTheStateIsBack(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, twoModels)
+	e.Set("not an entry", "a:1")
+	state, err := sql.Open("sqlite", e.StatePath)
+	require.NoError(t, err)
+	defer func() { _ = state.Close() }()
+	testenv.Exec(t, state, "PRAGMA busy_timeout = 60000; CREATE TRIGGER refuse BEFORE INSERT ON unstale_dead_letters BEGIN SELECT RAISE(FAIL, 'away'); END")
+	require.Contains(t, limited(t, e, ample, e.Batch("a:1")).Unfinished[0].Cause, "record its dead letters")
+	testenv.Exec(t, state, "PRAGMA busy_timeout = 60000; DROP TRIGGER refuse")
+	awaitLetter(t, e)
+}
+
+func awaitLetter(t *testing.T, e *refreshtest.Env) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		if len(e.OpenLetters()) == 0 {
+			return errors.New("there is no dead letter")
+		}
+		return nil
+	})
+	require.Equal(t, []string{"a:1"}, e.OpenLetters())
 }

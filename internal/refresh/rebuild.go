@@ -14,7 +14,7 @@ import (
 // rebuild keeps the result of a query as an entry.
 type rebuild struct {
 	entries
-	pacer
+	chunkSizer
 }
 
 func newRebuild(d *Deps, m *catalog.Model) strategy {

@@ -23,8 +23,8 @@ func (r *Refresher) Refresh(ctx context.Context, batch models.Batch) (models.App
 	return models.Applied{Outcome: applied.Outcome}, err
 }
 
-// Retry is Refresh without a limit, for a stuck model. All retries together use at most half of the
-// connections to MySQL. It reports the longest time that one chunk took.
+// Retry is Refresh without a limit, for a stuck model. Its loads are among those of troubled models,
+// which share half of the connections to MySQL. It reports the longest time that one chunk took.
 func (r *Refresher) Retry(ctx context.Context, batch models.Batch) (models.Applied, error) {
 	return r.admitAndApply(ctx, batch, mode{retry: true})
 }
@@ -44,7 +44,7 @@ func (r *Refresher) Fill(ctx context.Context, batch models.Batch) (models.Outcom
 // A mode is how a batch is refreshed.
 type mode struct {
 	fillAbsent     bool // even under fill: cached
-	retry          bool // each load takes one of the retry slots
+	retry          bool // the model is stuck
 	keepUnfinished bool // see options
 }
 
@@ -64,6 +64,8 @@ func (r *Refresher) apply(ctx context.Context, batch models.Batch, how mode) (mo
 		done := a.take()
 		if err == nil {
 			err = r.recordDeadLetters(ctx, work.Model, batch.Origin, done.results)
+		} else {
+			r.recordForeignLater(ctx, work.Model, batch.Origin, done.failed)
 		}
 		applied := models.Applied{Outcome: done.Outcome, LongestLoad: models.Duration(done.longest)}
 		if err != nil {

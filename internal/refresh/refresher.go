@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/unstale/unstale/client/shared/cache"
@@ -24,35 +23,31 @@ import (
 type Deps struct {
 	Catalog catalog.Catalog
 	MySQL   *mysql.Primary
-	// Connections is how many connections MySQL's loads share.
-	Connections int
-	Cache       *cache.Cache
-	Owners      *ownership.Classifier
-	Store       *store.Store
-	Metrics     *metrics.Metrics
-	Log         *slog.Logger
+	Cache   *cache.Cache
+	Owners  *ownership.Classifier
+	Store   *store.Store
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
 }
 
 // Refresher makes the keys of a catalog's models right. It is safe for concurrent use.
 type Refresher struct {
 	Deps
 	byName map[string]*modelRefresher
-	// retrySlots bounds the loads of all stuck models together, which leaves connections for the others.
-	retrySlots *semaphore.Weighted
 	// scans bounds the keys that scans look at in a second.
 	scans *rate.Limiter
 }
 
 // New returns the refresher of a catalog.
 func New(deps Deps) *Refresher {
-	r := &Refresher{
-		Deps:       deps,
-		byName:     map[string]*modelRefresher{},
-		retrySlots: semaphore.NewWeighted(int64(max(deps.Connections/2, 1))),
-		scans:      rate.NewLimiter(ScanRate, ScanStep),
-	}
+	r := &Refresher{Deps: deps, byName: map[string]*modelRefresher{}, scans: rate.NewLimiter(ScanRate, ScanStep)}
+	shared := newConnections(deps.MySQL.Connections)
+	tables := map[models.TableName]*tableSlots{}
 	for _, m := range deps.Catalog {
-		r.byName[m.Name] = newModelRefresher(m, strategies[m.Strategy](&r.Deps, m))
+		if tables[m.MainTable] == nil {
+			tables[m.MainTable] = shared.newTableSlots()
+		}
+		r.byName[m.Name] = newModelRefresher(m, strategies[m.Strategy](&r.Deps, m), shared, tables[m.MainTable])
 	}
 	return r
 }

@@ -3,8 +3,10 @@ package refresh
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/unstale/unstale/client/shared/cache"
+	"github.com/unstale/unstale/internal/wait"
 	"github.com/unstale/unstale/models"
 	"github.com/unstale/unstale/models/catalog"
 )
@@ -59,21 +61,52 @@ func (res *results) add(other results) {
 }
 
 // recordDeadLetters records new dead letters, and closes those of keys that are right now.
-func (r *Refresher) recordDeadLetters(ctx context.Context, model string, origin models.Origin, res results) error {
+func (r *Refresher) recordDeadLetters(ctx context.Context, model string, origin models.Origin, res results) (err error) {
 	if len(res.right) > 0 {
-		if err := r.Store.ResolveLetters(ctx, model, res.right); err != nil {
-			return err
+		err = r.Store.ResolveLetters(ctx, model, res.right)
+	}
+	if err == nil && len(res.failed) > 0 {
+		err = r.addLetters(ctx, model, origin, res.failed)
+	}
+	if err != nil {
+		r.recordForeignLater(ctx, model, origin, res.failed)
+	}
+	return err
+}
+
+func (r *Refresher) addLetters(ctx context.Context, model string, origin models.Origin, letters []models.DeadLetter) error {
+	for i := range letters {
+		letters[i].Change = models.Origin{Tables: origin.Tables, From: origin.From, To: origin.To, Transactions: origin.Transactions}
+		letters[i].WorkflowID = workflowOf(ctx)
+	}
+	if err := r.Store.AddLetters(ctx, model, letters); err != nil {
+		return err
+	}
+	r.Log.Error("keys were deleted and became dead letters", "model", model, "keys", len(letters), "cause", letters[0].Cause, "workflow", workflowOf(ctx))
+	return nil
+}
+
+// recordForeignFor is how long the state may be away before a foreign value's letter is only logged.
+const recordForeignFor = 5 * time.Minute
+
+// recordForeignLater records the letters of foreign values in the background, even if ctx has ended.
+// A retry would meet any other fault again, but such a value is gone.
+func (r *Refresher) recordForeignLater(ctx context.Context, model string, origin models.Origin, failed []models.DeadLetter) {
+	letters := slices.DeleteFunc(slices.Clone(failed), func(l models.DeadLetter) bool { return l.Cause != foreignCause })
+	if len(letters) == 0 {
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordForeignFor)
+		defer cancel()
+		var err error
+		for range wait.Backoff(ctx, 100*time.Millisecond, 10*time.Second) {
+			if err = r.addLetters(ctx, model, origin, letters); err == nil {
+				return
+			}
 		}
-	}
-	if len(res.failed) == 0 {
-		return nil
-	}
-	for i := range res.failed {
-		res.failed[i].Change = models.Origin{Tables: origin.Tables, From: origin.From, To: origin.To, Transactions: origin.Transactions}
-		res.failed[i].WorkflowID = workflowOf(ctx)
-	}
-	r.Log.Error("keys were deleted and became dead letters", "model", model, "keys", len(res.failed), "cause", res.Cause, "workflow", workflowOf(ctx))
-	return r.Store.AddLetters(ctx, model, res.failed)
+		r.Log.Error("keys were deleted, and their dead letters could not be recorded", "model", model, "keys", len(letters), "first", letters[0].Key, "cause", foreignCause, "error", err)
+	}()
 }
 
 // RecordUnloadable records a dead letter for each cached key whose value could not be loaded.

@@ -49,6 +49,8 @@ type Env struct {
 	*refresh.Refresher
 	DB    *sql.DB
 	Redis redis.UniversalClient
+	// StatePath is the SQLite file.
+	StatePath string
 
 	t *testing.T
 }
@@ -73,7 +75,8 @@ func StartOn(t *testing.T, client redis.UniversalClient, schema, specs string) *
 	t.Cleanup(func() { _ = primary.Close() })
 	compiled := primary.Compile(ctx, c.Models, &problems)
 	require.False(t, problems.Fatal(), problems)
-	state, err := store.OpenSQLite(ctx, filepath.Join(t.TempDir(), "state.db"))
+	statePath := filepath.Join(t.TempDir(), "state.db")
+	state, err := store.OpenSQLite(ctx, statePath)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = state.Close() })
 
@@ -83,10 +86,10 @@ func StartOn(t *testing.T, client redis.UniversalClient, schema, specs string) *
 		Kept: func(model string) models.KeySet { return state.Snapshot().Kept[model] },
 	}
 	refresher := refresh.New(refresh.Deps{
-		Catalog: compiled, MySQL: primary, Connections: Connections, Cache: keys, Owners: owners,
+		Catalog: compiled, MySQL: primary, Cache: keys, Owners: owners,
 		Store: state, Metrics: metrics.New(compiled), Log: slog.New(slog.DiscardHandler),
 	})
-	return &Env{Refresher: refresher, DB: db, Redis: client, t: t}
+	return &Env{Refresher: refresher, DB: db, Redis: client, StatePath: statePath, t: t}
 }
 
 // Batch returns a batch of keys, each under the model that is named as its prefix.
