@@ -23,7 +23,7 @@ import (
 // Tests give short and second only to work that hangs, and ample to work that must end by itself.
 var (
 	short  = models.TimeLimit{Total: models.Duration(100 * time.Millisecond)}
-	second = models.TimeLimit{Total: models.Duration(time.Second)}
+	second = models.TimeLimit{Stall: models.Duration(time.Second)}
 	ample  = models.TimeLimit{Total: models.Duration(time.Minute)}
 )
 
