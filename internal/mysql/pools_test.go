@@ -154,11 +154,14 @@ func TestTheOldPrimaryIsLeftWhileTheNewOneTakesNoConnections(t *testing.T) {
 
 	upstream.Store(nil)
 	testenv.Eventually(t, func() error {
-		if _, err := primary.End(t.Context()); err == nil || len(lines) == 0 {
-			return errors.New("it still asks the old primary, or has not said why not")
+		if slices.ContainsFunc(testenv.Rows(t, old.Root, "SHOW PROCESSLIST"), func(row []string) bool { return row[1] == "shop" }) {
+			return errors.New("it is still connected to the old primary")
 		}
 		return nil
 	})
+	_, err = primary.End(t.Context())
+	require.Error(t, err)
+	require.Len(t, lines, 1)
 	require.Contains(t, <-lines, "MySQL gives no new connection")
 }
 
