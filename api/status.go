@@ -269,6 +269,10 @@ func (s *Server) explain(ctx context.Context, in *struct {
 	if e.Explanation, err = s.Inspector.Explain(ctx, in.Key); err != nil {
 		return e, err
 	}
+	report := s.Reader.Report()
+	if fault := report.Model(m.Name).Fault; fault != nil && e.Note == "" {
+		e.Note = "its model is stuck: " + fault.String()
+	}
 	_, e.Paused = m.PausedBy(s.Store.Snapshot().Switches)
 	letters, err := s.Store.Letters(ctx, store.LetterFilter{Model: m.Name, Key: in.Key}, 1)
 	e.DeadLetters = listOf(letters, 1, s.letterView).Items

@@ -57,6 +57,8 @@ func (s *Service) startWorker(acts *activities.Activities) (worker.Worker, error
 	worker.SetBinaryChecksum(Version()) // or it would hash the whole executable
 	w := worker.New(s.temporal, s.store.Deployment.TaskQueue(), worker.Options{
 		WorkerStopTimeout: 2 * time.Second, DeadlockDetectionTimeout: 10 * time.Second,
+		// Temporal keeps a task this long for the worker that last had its workflow, even one that has died.
+		StickyScheduleToStartTimeout:       time.Second,
 		MaxConcurrentActivityExecutionSize: maxActivities, MaxHeartbeatThrottleInterval: time.Second,
 	})
 	workflows.Register(w)

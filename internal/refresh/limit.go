@@ -20,7 +20,8 @@ func (r *Refresher) refreshWithinLimit(ctx context.Context, batch models.Batch) 
 	firstDone := sync.OnceValue(time.Now)
 	return eachWork(batch, func(work models.Work) (models.Applied, error) {
 		applied := r.tryWork(ctx, batch, work)
-		if batch.Limit.Stall > 0 && time.Since(firstDone()) >= batch.Limit.SlowShare() && len(batch.Models()) > 1 {
+		late := batch.Limit.Stall > 0 && time.Since(firstDone()) >= batch.Limit.SlowShare()
+		if late && len(applied.Unfinished) == 0 && len(batch.Models()) > 1 {
 			applied.Slow = []string{work.Model}
 		}
 		if len(applied.Unfinished) > 0 {

@@ -39,7 +39,8 @@ type Overflow struct {
 	Store   Store
 	Health  *health.Health
 
-	bytes atomic.Int64 // of the keys that wait in memory
+	bytes    atomic.Int64              // of the keys that wait in memory
+	failedAt atomic.Pointer[time.Time] // of the last save that failed
 
 	mu        sync.Mutex
 	delivered []deliveredRows
@@ -62,7 +63,13 @@ func (o *Overflow) markDelivered(rows []uint64) {
 
 // Run deletes the rows that are no longer needed, until ctx ends.
 func (o *Overflow) Run(ctx context.Context) {
-	wait.Every(ctx, 500*time.Millisecond, func() { _ = o.DeleteDelivered(ctx) }) // Health has the error
+	wait.Every(ctx, 500*time.Millisecond, func() {
+		_ = o.DeleteDelivered(ctx) // Health has the error
+		// A queue that still has keys to save would have tried again by now.
+		if failedAt := o.failedAt.Load(); failedAt != nil && time.Since(*failedAt) > 2*storeTimeout {
+			o.Health.Set(health.SavingBacklog, nil)
+		}
+	})
 }
 
 // DeleteDelivered deletes the rows that are no longer needed.
@@ -92,6 +99,9 @@ func (o *Overflow) save(ctx context.Context, batch models.Batch) ([]uint64, erro
 	saving, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	rows, err := o.Store.SaveOverflow(saving, batch)
+	if err != nil {
+		o.failedAt.Store(new(time.Now()))
+	}
 	return rows, o.Health.Note(ctx, health.SavingBacklog, err)
 }
 

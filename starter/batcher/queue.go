@@ -32,6 +32,8 @@ type Delivery struct {
 	Source
 	Batch models.Batch
 	Item  *pending.Item
+
+	unsavedSince time.Time
 }
 
 // HandOn returns some of the delivery's keys, for the next step.
@@ -88,11 +90,19 @@ func (q *Queue) Add(ctx context.Context, changes Changes) error {
 	return nil
 }
 
-// PutBack is Add for keys that a delivery has left. It does not wait, since they were in memory already.
-func (q *Queue) PutBack(changes Changes) {
+// PutBack is Add for keys that a delivery has left. It does not wait, since they were in memory
+// already. They are due to be saved as soon as they were, however often they come round.
+func (q *Queue) PutBack(delivery Delivery, left []models.Work) {
+	if len(left) == 0 {
+		return
+	}
+	changes := delivery.HandOn(left)
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.add(changes)
+	if c := q.waiting[len(q.waiting)-1]; !delivery.unsavedSince.IsZero() && delivery.unsavedSince.Before(c.unsavedSince) {
+		c.unsavedSince = delivery.unsavedSince
+	}
 }
 
 // AddWork is Add for keys that are sorted already. If they are many, they make a delivery of their
@@ -200,7 +210,8 @@ func (q *Queue) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		if q.due() {
 			c := q.take()
-			deliveries.Go(func() { q.deliver(ctx, c) })
+			delivery := Delivery{Source: c.Source, Item: c.item, unsavedSince: c.unsavedSince}
+			deliveries.Go(func() { q.deliver(ctx, c, delivery) })
 		} else if c := q.nextToSave(); c != nil {
 			q.save(ctx, c)
 		} else if q.idle() {
@@ -268,12 +279,13 @@ func (q *Queue) joinNext(index int) {
 	q.waiting = slices.Delete(q.waiting, index+1, index+2)
 }
 
-func (q *Queue) deliver(ctx context.Context, c *chunk) {
+func (q *Queue) deliver(ctx context.Context, c *chunk, delivery Delivery) {
 	batch, err := q.load(ctx, c)
 	if err != nil {
 		return
 	}
-	if q.options.Deliver(ctx, Delivery{Source: c.Source, Batch: batch, Item: c.item}) != nil {
+	delivery.Batch = batch
+	if q.options.Deliver(ctx, delivery) != nil {
 		return // the item stays, so that the checkpoint does not pass its keys
 	}
 	q.mu.Lock()

@@ -53,6 +53,9 @@ func (a aggregateApplier) apply(ctx context.Context, r request) []models.Work {
 				giveUp()
 			}
 		})
+		if err != nil && a.d.isPaused(model) { // all its keys are about to be parked
+			a.d.Workflows.StopAggregate(ctx, model)
+		}
 		if err != nil || a.d.followUp(ctx, r.batch, r) != nil {
 			return r.batch.Work
 		}

@@ -17,38 +17,43 @@ func (a deleteApplier) apply(ctx context.Context, r request) []models.Work {
 	if !q.isStuck() { // a rate limit has kept these keys until after the fault
 		return r.batch.Work
 	}
+	undeleted := r.batch.Work
 	for try := range wait.Backoff(ctx, 50*time.Millisecond, 500*time.Millisecond) {
-		var err error
-		r.batch.Work, err = a.deleteOnce(ctx, r.batch)
-		// While Redis refuses they are queued too, so that a workflow shows the retries and their cause.
-		if (err == nil || try == 1) && d.addOrSweep(ctx, q.deleted, q.id.model, r.changes(q.id.model, r.batch.Work)) != nil {
+		deleted, failed := a.deleteEach(ctx, undeleted, try)
+		// Keys that Redis refuses get a workflow too if there is none, to show the retries and their cause.
+		if len(deleted) == 0 && q.deleted.IdleFor() > 0 {
+			deleted = failed
+		}
+		if len(deleted) > 0 && d.addOrSweep(ctx, q.deleted, q.id.model, r.changes(q.id.model, deleted)) != nil {
 			break
 		}
-		if err == nil {
-			return nil
-		}
+		undeleted = failed
 		// A pattern cannot be finished while a shard is down. Later ones must get their turn on the others.
-		if try >= triesInTurn && q.followsShards() && len(d.Shards.DownShards()) > 0 {
+		if len(failed) == 0 || try >= patientTries && q.followsShards() && len(d.Shards.DownShards()) > 0 {
 			break
 		}
 	}
-	return r.batch.Work
+	return undeleted
 }
 
-// triesInTurn is how many tries take about half a second.
-const triesInTurn = 4
+// patientTries is how many tries take about a third of a second.
+const patientTries = 4
 
-// deleteOnce returns the batch's keys, with those that were cached marked to be filled again.
-func (a deleteApplier) deleteOnce(ctx context.Context, batch models.Batch) ([]models.Work, error) {
-	var marked []models.Work
-	for _, work := range batch.Work {
-		parts, err := a.markCached(ctx, work)
-		if err != nil {
-			return batch.Work, err
+// deleteEach returns the work that it has deleted, with the keys that were cached marked to be filled
+// again, and the work that Redis refused. Late tries delete even without knowing which were cached.
+func (a deleteApplier) deleteEach(ctx context.Context, all []models.Work, try int) (deleted, failed []models.Work) {
+	for _, work := range all {
+		marked, err := a.markCached(ctx, work)
+		if err == nil || try >= patientTries {
+			err = a.q.d.Deleter.Delete(ctx, models.Batch{Work: []models.Work{work}})
 		}
-		marked = append(marked, parts...)
+		if err == nil {
+			deleted = append(deleted, marked...)
+		} else {
+			failed = append(failed, work)
+		}
 	}
-	return marked, a.q.d.Deleter.Delete(ctx, batch)
+	return deleted, failed
 }
 
 // markCached gives the size Refill to the keys that are cached now, and that a refresh would skip

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -100,6 +101,31 @@ func TestPausingAStuckModelEndsItsRetriesAndItsDeletes(t *testing.T) {
 		require.Len(t, r.parked, 2)
 		require.EqualValues(t, 7, r.parked[1].Work[0].PausedBy)
 		require.Empty(t, r.Faults())
+	})
+}
+
+func TestPausingAnAggregateEndsItsWorkflow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), catalog.Spec{Name: "a", Strategy: catalog.Rebuild, MinInterval: models.Duration(time.Hour)})
+		r.commit("a:1")
+		pass(time.Minute)
+		r.set(world{switches: models.Switches{{ID: 7, Setting: models.Setting{Paused: true}}}})
+		pass(2 * time.Second)
+		require.Equal(t, []string{"a"}, r.stopped)
+		require.Len(t, r.parked, 1)
+	})
+}
+
+func TestASlowLookupIsItsModelsFaultWhileItRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"))
+		r.set(world{slow: "a"})
+		r.commitAs(models.Scope{Kind: models.Lookups}, "a:1")
+		pass(2 * time.Second)
+		require.Contains(t, r.Faults()["a"].Cause, "lookups")
+		pass(time.Minute)
+		require.Empty(t, r.Faults())
+		require.Equal(t, "fresh", r.state("a:1"))
 	})
 }
 
@@ -204,9 +230,25 @@ func TestADeadShardLeavesNoKeyOrPatternOfAnAggregateStaleOnTheOthers(t *testing.
 				r.commitAs(models.Scope{Kind: kind}, key, key+"!")
 				pass(3 * time.Second)
 				require.Equal(t, "absent", r.state(key))
+				require.GreaterOrEqual(t, r.Pending.SafeBefore()+3, r.Pending.Latest(), "the checkpoint is pinned")
 			}
 		})
 	}
+}
+
+func TestABacklogThatCouldNotBeSavedIsNoProblemOnceItIsApplied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t.Context(), upsert("a"))
+		r.store.Fail(errors.New("the disk is full"))
+		r.set(world{locked: "a"})
+		r.commit("a:1")
+		pass(time.Minute)
+		require.Len(t, r.Health.Problems(), 1)
+		r.set(world{})
+		pass(time.Minute)
+		require.Equal(t, "fresh", r.state("a:1"))
+		require.Empty(t, r.Health.Problems())
+	})
 }
 
 func TestAModelThatIsSlowButNotStuckGetsWorkflowsOfItsOwn(t *testing.T) {

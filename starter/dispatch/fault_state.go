@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +26,13 @@ func (f *faultState) set(fault *models.Fault) {
 	f.replace(fault)
 }
 
+// forget drops the fault without saying that it has ended.
+func (f *faultState) forget() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.fault = nil
+}
+
 // begin records a fault unless there is one, which its retries have described better by now.
 func (f *faultState) begin(fault models.Fault) {
 	f.mu.Lock()
@@ -43,6 +51,7 @@ func (f *faultState) replace(fault *models.Fault) {
 		return
 	}
 	next := *fault
+	next.Cause = strings.TrimPrefix(next.Cause, f.model+": ") // whoever shows it names the model
 	if f.fault != nil {
 		next.Since = f.fault.Since
 	} else {

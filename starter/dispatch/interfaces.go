@@ -20,6 +20,7 @@ type Workflows interface {
 	Attempt(ctx context.Context, batch models.Batch, named func(id string)) (models.Applied, *models.Fault)
 	Retry(ctx context.Context, name string, in models.Retry, report func(workflow string, fault *models.Fault)) (models.Applied, error)
 	Recompute(ctx context.Context, model string, in models.Recompute, report func(*models.Fault)) error
+	StopAggregate(ctx context.Context, model string)
 	SecondDelete(ctx context.Context, batch models.Batch, in models.SecondDelete, await bool) error
 }
 

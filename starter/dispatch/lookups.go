@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/unstale/unstale/internal/wait"
@@ -45,7 +46,7 @@ const (
 )
 
 func (q *lookupQueue) deliver(ctx context.Context, delivery batcher.Delivery) error {
-	defer q.fault.set(nil)
+	defer q.fault.forget() // if it has not ended, the keys are paused or the term is over
 	if err := wait.Sleep(ctx, time.Until(q.restUntil)); err != nil {
 		return err
 	}
@@ -99,5 +100,16 @@ func (q *lookupQueue) try(ctx context.Context, dirty models.Dirty, isRetry bool)
 	if _, err := q.d.Lookups.Expect(ctx, models.Origin{Schema: q.d.Commits.Origin().Schema}); err != nil {
 		return err
 	}
+	finished := make(chan struct{})
+	var timing sync.WaitGroup
+	defer timing.Wait()
+	defer close(finished)
+	timing.Go(func() {
+		select {
+		case <-finished:
+		case <-time.After(q.d.SlowRefresh):
+			q.fault.begin(models.Fault{Cause: "its lookups take longer than " + q.d.SlowRefresh.String() + ", and its keys are stale until they end"})
+		}
+	})
 	return q.d.Lookups.Resolve(ctx, q.d.Catalog, dirty)
 }

@@ -78,7 +78,7 @@ func (q *modelQueue) idleFor() time.Duration { return min(q.waiting.IdleFor(), q
 func (q *modelQueue) isStuck() bool {
 	fault := q.fault.current()
 	if fault != nil && min(q.idleFor(), time.Since(fault.Since)) > faultMemory {
-		q.fault.set(nil)
+		q.fault.forget()
 		return false
 	}
 	return fault != nil
@@ -157,7 +157,7 @@ func (q *modelQueue) deliver(ctx context.Context, delivery batcher.Delivery, fro
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	from.PutBack(delivery.HandOn(left))
+	from.PutBack(delivery, left)
 	return nil
 }
 

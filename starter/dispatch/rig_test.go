@@ -37,6 +37,7 @@ type rig struct {
 	retrying    int
 	attempts    []models.Batch
 	parked      []models.Batch
+	stopped     []string // aggregates
 	swept       []string
 	secondRuns  []string // keys
 }
@@ -219,6 +220,10 @@ func (r *rig) Recompute(ctx context.Context, _ string, in models.Recompute, repo
 	return r.retry(ctx, in.Batch, report)
 }
 
+func (r *rig) StopAggregate(_ context.Context, model string) {
+	r.with(func() { r.stopped = append(r.stopped, model) })
+}
+
 func (r *rig) SecondDelete(_ context.Context, batch models.Batch, _ models.SecondDelete, _ bool) error {
 	r.with(func() { r.secondRuns = append(r.secondRuns, batch.Work[0].Targets.Keys()...) })
 	return nil
@@ -252,6 +257,9 @@ func (r *rig) Resolve(ctx context.Context, _ catalog.Catalog, dirty models.Dirty
 		if r.now().locked == scope.Model {
 			_ = wait.Sleep(ctx, 2*time.Second)
 			return errors.New("the lookup's table is locked")
+		}
+		if r.now().slow == scope.Model {
+			_ = wait.Sleep(ctx, 10*time.Second)
 		}
 		keys := dirty[scope]
 		delete(dirty, scope)

@@ -34,6 +34,8 @@ type stored struct {
 	health  *health.Health
 
 	draining *semaphore.Weighted // a mutex that a sync can give up on
+	// unmarked are rows that have been handed on, and that the state does not list as taken yet.
+	unmarked []store.Queued
 
 	mu    sync.Mutex
 	taken []takenRow // in the order of their batches
@@ -70,6 +72,9 @@ func (s *stored) drain(ctx context.Context) error {
 		return fmt.Errorf("queued keys are waiting for room: %w", err)
 	}
 	defer s.draining.Release(1)
+	if err := s.markTaken(ctx); err != nil {
+		return err
+	}
 	for more := true; more; {
 		switches := s.store.Snapshot().Switches
 		var inForce []uint64
@@ -84,12 +89,24 @@ func (s *stored) drain(ctx context.Context) error {
 			if err := s.handOn(ctx, row, switches); err != nil {
 				return err
 			}
+			s.unmarked = append(s.unmarked, store.Queued{ID: row.ID})
 		}
-		if err := s.lease.TakeQueued(ctx, rows); err != nil { // they are handed on again, which does no harm
+		if err := s.markTaken(ctx); err != nil {
 			return err
 		}
 		more = len(rows) == rowsAtOnce
 	}
+	return nil
+}
+
+func (s *stored) markTaken(ctx context.Context) error {
+	if len(s.unmarked) == 0 {
+		return nil
+	}
+	if err := s.lease.TakeQueued(ctx, s.unmarked); err != nil {
+		return err
+	}
+	s.unmarked = nil
 	return nil
 }
 

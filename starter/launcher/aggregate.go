@@ -58,6 +58,11 @@ func (l *Launcher) Recompute(ctx context.Context, model string, in models.Recomp
 	return ctx.Err()
 }
 
+// StopAggregate terminates a model's Aggregate, with the keys that it has taken. The next keys start another.
+func (l *Launcher) StopAggregate(ctx context.Context, model string) {
+	l.terminate(ctx, l.deployment.AggregateID(model))
+}
+
 // sendUpdate returns once the workflow has accepted or refused the keys.
 func (l *Launcher) sendUpdate(ctx context.Context, a *aggregate, model string, in models.Recompute) (client.WorkflowUpdateHandle, error) {
 	if err := a.sending.Acquire(ctx, 1); err != nil {
