@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -125,35 +124,4 @@ func without(batch models.Batch, left []models.Work) models.Batch {
 		}
 	}
 	return rest
-}
-
-// retryApplier runs RetryModel, which tries until it succeeds. It takes nothing from the budget.
-type retryApplier struct {
-	d     *Dispatcher
-	id    queueID
-	fault *faultState
-}
-
-func (a retryApplier) apply(ctx context.Context, r request) []models.Work {
-	model := a.id.model
-	in := models.Retry{Cause: a.fault.lastCause(), Batch: r.batch}
-	applied, err := a.d.Workflows.Retry(ctx, a.id.workflowName(), in, func(workflow string, fault *models.Fault) {
-		if fault != nil {
-			r.report(model, fault)
-		} else {
-			a.fault.retryingIn(workflow)
-		}
-	})
-	if err != nil {
-		return r.batch.Work
-	}
-	if took := applied.LongestLoad.Std(); took > a.d.SlowRefresh { // its next keys would hold up a shared workflow again
-		a.fault.stillSlow(fmt.Sprintf("loading its keys takes %s, which is over limits.slow_refresh", took.Round(100*time.Millisecond)))
-	} else {
-		r.report(model, nil)
-	}
-	if a.d.followUp(ctx, r.batch, r) != nil {
-		return r.batch.Work
-	}
-	return nil
 }

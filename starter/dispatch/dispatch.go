@@ -51,6 +51,7 @@ type Dispatcher struct {
 	runningKeys  *batcher.RunningKeys
 	queues       queues
 	slow         slowModels
+	retries      retries
 	transactions atomic.Int64
 	goroutines   sync.WaitGroup
 }
@@ -64,6 +65,7 @@ func New(deps Deps) *Dispatcher {
 	claims := func(model string) bool { return d.models[model] != nil && !d.models[model].OnlyDeletes() }
 	d.runningKeys = &batcher.RunningKeys{Pending: deps.Pending, Claims: claims}
 	d.queues.init()
+	d.retries.budget = batcher.NewBudget(retriesPerSecond)
 	d.slow.slowAt = map[string]time.Time{}
 	return d
 }

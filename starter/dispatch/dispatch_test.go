@@ -18,16 +18,16 @@ import (
 // usualDelay is the longest that a healthy key takes: one interval of the budget, and a workflow.
 const usualDelay = 50*time.Millisecond + workflowTime + time.Millisecond
 
-func manyKeys(model string, count int) (keys []string) {
+func keysOfA(count int) (keys []string) {
 	for i := range count {
-		keys = append(keys, fmt.Sprint(model, ":", i))
+		keys = append(keys, fmt.Sprint("a:", i))
 	}
 	return keys
 }
 
 func TestAStuckModelStepsAsideAndComesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, keys := newRig(t.Context(), upsert("a"), upsert("b")), manyKeys("a", 600)
+		r, keys := newRig(t.Context(), upsert("a"), upsert("b")), keysOfA(600)
 		r.commit(keys...)
 		pass(time.Second)
 		r.set(world{locked: "a"})
@@ -60,6 +60,39 @@ func TestAStuckModelStepsAsideAndComesBack(t *testing.T) {
 		pass(usualDelay)
 		require.Equal(t, []string{"a", "b"}, r.attempts[len(r.attempts)-1].Models())
 	})
+}
+
+func TestAFaultOfEveryModelEndsWithoutAWorkflowForEach(t *testing.T) {
+	for name, fault := range map[string]world{"Redis": {redisDown: true}, "Temporal": {temporalOut: true}, "a shard": {shardDown: true}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var specs []catalog.Spec
+				var keys []string
+				for i := range 200 {
+					specs = append(specs, upsert(fmt.Sprint("m", i)))
+					keys = append(keys, fmt.Sprint("m", i, ":1!"))
+				}
+				r := newRig(t.Context(), specs...)
+				writeFor := func(d time.Duration) {
+					for start := time.Now(); time.Since(start) < d; pass(100 * time.Millisecond) {
+						r.commit(keys...)
+					}
+				}
+				r.set(fault)
+				writeFor(3 * time.Second)
+				require.Len(t, r.Faults(), len(specs))
+				r.set(world{})
+				writeFor(time.Second)
+				require.Empty(t, r.Faults())
+				pass(2 * time.Second)
+				for _, key := range keys {
+					require.Equal(t, "fresh", r.state(key))
+				}
+				require.Empty(t, r.Pending.List())
+				require.Less(t, r.retried+len(r.attempts), len(specs)/2)
+			})
+		})
+	}
 }
 
 func TestASlowModelStaysAsideBetweenItsChanges(t *testing.T) {
@@ -151,7 +184,7 @@ func TestADeadShardHoldsUpOnlyItsOwnKeys(t *testing.T) {
 
 func TestAFloodDelaysNeitherTheFeedNorOtherModelsAndDeletesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, keys := newRig(t.Context(), upsert("a"), upsert("b")), manyKeys("a", 500_000)
+		r, keys := newRig(t.Context(), upsert("a"), upsert("b")), keysOfA(500_000)
 		start := time.Now()
 		for i := 0; i < len(keys); i += 10_000 {
 			r.commit(keys[i : i+10_000]...)
@@ -211,7 +244,7 @@ func TestARateLimitIsKeptAndASweepIsRequested(t *testing.T) {
 		spec := upsert("a")
 		spec.RateLimit = 100
 		r := newRig(t.Context(), spec, upsert("b"))
-		r.commit(manyKeys("a", 2000)...)
+		r.commit(keysOfA(2000)...)
 		r.commitAs(models.Scope{Kind: models.Whole}, "b:a TRUNCATE")
 		pass(10 * time.Second)
 		require.InDelta(t, 1000, len(r.cache), 50)
@@ -225,7 +258,7 @@ func TestADeadShardLeavesNoKeyOrPatternOfAnAggregateStaleOnTheOthers(t *testing.
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t.Context(), catalog.Spec{Name: "a", Strategy: catalog.Invalidate, MinInterval: models.Duration(time.Second)})
 			r.set(world{shardDown: true})
-			for _, key := range manyKeys("a", 60) {
+			for _, key := range keysOfA(60) {
 				r.with(func() { r.cache[key] = 0 })
 				r.commitAs(models.Scope{Kind: kind}, key, key+"!")
 				pass(3 * time.Second)
@@ -275,7 +308,7 @@ func TestAModelThatIsSlowButNotStuckGetsWorkflowsOfItsOwn(t *testing.T) {
 func TestAKeyThatChangesDuringItsModelsFloodIsAppliedAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t.Context(), upsert("a"))
-		r.commit(manyKeys("a", 30_000)...)
+		r.commit(keysOfA(30_000)...)
 		pass(usualDelay)
 		r.commit("a:1")
 		pass(usualDelay)
@@ -286,7 +319,7 @@ func TestAKeyThatChangesDuringItsModelsFloodIsAppliedAtOnce(t *testing.T) {
 
 func TestAFaultDoesNotLiftARateLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, keys := newRig(t.Context(), catalog.Spec{Name: "a", Strategy: catalog.Invalidate, RateLimit: 100}), manyKeys("a", 5000)
+		r, keys := newRig(t.Context(), catalog.Spec{Name: "a", Strategy: catalog.Invalidate, RateLimit: 100}), keysOfA(5000)
 		for _, key := range keys {
 			r.cache[key] = 0
 		}

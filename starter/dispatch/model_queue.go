@@ -164,9 +164,14 @@ func (q *modelQueue) deliver(ctx context.Context, delivery batcher.Delivery, fro
 // followsShards reports whether the queue hands the keys of a shard that is down to that shard's queue.
 func (q *modelQueue) followsShards() bool { return q.id.purpose != forShard }
 
-// divert hands on the keys that are paused now, or whose shard is down, and returns the rest.
+// divert hands on the keys that are paused now, whose shard is down, or that can share a workflow
+// again. It returns the rest.
 func (q *modelQueue) divert(ctx context.Context, delivery batcher.Delivery) (models.Batch, error) {
 	d, model := q.d, q.id.model
+	if q.mayRejoin(delivery.Batch.Len()) {
+		_, err := d.Batcher.Resubmit(ctx, model, delivery.HandOn(delivery.Batch.Work))
+		return models.Batch{}, err
+	}
 	paused, shardDown := d.isPaused(model), q.followsShards() && len(d.Shards.DownShards()) > 0
 	if !paused && !shardDown {
 		return delivery.Batch, nil
@@ -179,6 +184,13 @@ func (q *modelQueue) divert(ctx context.Context, delivery batcher.Delivery) (mod
 		err = d.divertDownShards(ctx, model, changes)
 	}
 	return changes.Dirty.Batch(delivery.Origin), err
+}
+
+// mayRejoin reports whether so many of the queue's keys can go back to the shared workflows. After a
+// fault of every model, that saves hundreds of workflows.
+func (q *modelQueue) mayRejoin(keys int) bool {
+	steppedAside := q.id.purpose == forModel || q.id.purpose == forShard
+	return steppedAside && !q.isStuck() && q.d.mayShare(q.id.model, keys)
 }
 
 // until returns a context that ends once done is true.

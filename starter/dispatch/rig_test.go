@@ -35,6 +35,7 @@ type rig struct {
 	world
 	rows, cache map[string]int // by key, a version
 	retrying    int
+	retried     int
 	attempts    []models.Batch
 	parked      []models.Batch
 	stopped     []string // aggregates
@@ -203,6 +204,7 @@ func (r *rig) retry(ctx context.Context, batch models.Batch, report func(*models
 
 func (r *rig) Retry(ctx context.Context, name string, in models.Retry, report func(string, *models.Fault)) (models.Applied, error) {
 	r.with(func() { r.retrying++ })
+	r.with(func() { r.retried++ })
 	defer r.with(func() { r.retrying-- })
 	loadTime := r.now().loadTime
 	_ = wait.Sleep(ctx, loadTime)

@@ -31,11 +31,16 @@ func (d *Dispatcher) route(ctx context.Context, model string, changes batcher.Ch
 	if err := d.divertDownShards(ctx, model, changes); err != nil {
 		return err
 	}
-	if changes.Dirty.Len() < floodKeys && !d.isStuck(model) && !d.slow.has(model) {
+	if d.mayShare(model, changes.Dirty.Len()) {
 		return nil
 	}
 	defer clear(changes.Dirty)
 	return d.ownQueue(model).add(ctx, changes)
+}
+
+// mayShare reports whether so many keys of a model can go into a shared workflow without holding it up.
+func (d *Dispatcher) mayShare(model string, keys int) bool {
+	return keys < floodKeys && !d.isStuck(model) && !d.slow.has(model)
 }
 
 // routeScope reports whether it has taken a scope's keys.
