@@ -63,7 +63,11 @@ func (w *redisWatch) Announce(ctx context.Context, freshAt map[string]time.Time)
 func (w *redisWatch) checkShards(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
-	shards, err := w.Shards(ctx)
+	ask := w.AwaitShards
+	if w.IsCluster() { // the sooner a shard counts as down, the sooner the others go on without it
+		ask = w.Shards
+	}
+	shards, err := ask(ctx)
 	if err != nil {
 		return err
 	}

@@ -165,6 +165,9 @@ func (s shop) round(evict bool) {
 	if s.Metric("unstale_workflows_total") > 0 {
 		again = s.inputs(1)
 	}
+	for i := range again {
+		again[i].Limit = models.TimeLimit{} // no reader would take over what a duplicate leaves
+	}
 	var waits []func() error
 	for range 30 {
 		transaction := "BEGIN"
