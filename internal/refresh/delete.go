@@ -19,7 +19,7 @@ const deleteKeys = 10_000
 // Delete makes a batch's keys safe without loading them: it deletes them. After an error it still
 // deletes all that it can, and then returns the first.
 func (r *Refresher) Delete(ctx context.Context, batch models.Batch) error {
-	_, err := eachWork(batch, func(work models.Work) (models.Applied, error) {
+	_, err := eachWork(ctx, batch, func(work models.Work) (models.Applied, error) {
 		// A delete says nothing of whether the model's loads move, so it gets a clock of its own.
 		return models.Applied{}, r.deleteWork(ctx, work, new(progressClock))
 	})

@@ -75,7 +75,7 @@ func TestWhenALimitIsReached(t *testing.T) {
 func TestAllOfABatchsWorkRunsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		total, err := eachWork(models.Batch{Work: make([]models.Work, 500)}, func(models.Work) (models.Applied, error) {
+		total, err := eachWork(t.Context(), models.Batch{Work: make([]models.Work, 500)}, func(models.Work) (models.Applied, error) {
 			time.Sleep(time.Second)
 			return models.Applied{Outcome: models.Outcome{Published: 1}}, nil
 		})
@@ -83,6 +83,22 @@ func TestAllOfABatchsWorkRunsAtOnce(t *testing.T) {
 		require.Equal(t, 500, total.Published)
 		require.Equal(t, time.Second, time.Since(start))
 	})
+}
+
+func TestALargeBatchRunsInPartsAndWorkThatHangsDelaysThemOnlyBriefly(t *testing.T) {
+	const parts = 5
+	batch := models.Batch{Work: slices.Repeat([]models.Work{{Targets: make(models.Targets, 500)}}, parts*keysAtOnce/500)}
+	for _, took := range []time.Duration{time.Millisecond, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			start := time.Now()
+			_, err := eachWork(t.Context(), batch, func(models.Work) (models.Applied, error) {
+				time.Sleep(took)
+				return models.Applied{}, nil
+			})
+			require.NoError(t, err)
+			require.Equal(t, (parts-1)*min(took, countedFor)+took, time.Since(start))
+		})
+	}
 }
 
 // oneByOne is a strategy whose chunks have one key.

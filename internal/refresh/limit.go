@@ -17,10 +17,14 @@ import (
 const recordTime = models.Duration(time.Second)
 
 func (r *Refresher) refreshWithinLimit(ctx context.Context, batch models.Batch) (models.Applied, error) {
-	firstDone := sync.OnceValue(time.Now)
-	return eachWork(batch, func(work models.Work) (models.Applied, error) {
+	var first sync.Once
+	var firstTook time.Duration
+	return eachWork(ctx, batch, func(work models.Work) (models.Applied, error) {
+		start := time.Now()
 		applied := r.tryWork(ctx, batch, work)
-		late := batch.Limit.Stall > 0 && time.Since(firstDone()) >= batch.Limit.SlowShare()
+		took := time.Since(start)
+		first.Do(func() { firstTook = took })
+		late := batch.Limit.Stall > 0 && took-firstTook >= batch.Limit.SlowShare()
 		if late && len(applied.Unfinished) == 0 && len(batch.Models()) > 1 {
 			applied.Slow = []string{work.Model}
 		}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/unstale/unstale/models"
 )
 
@@ -58,7 +56,7 @@ func (r *Refresher) admitAndApply(ctx context.Context, batch models.Batch, how m
 }
 
 func (r *Refresher) apply(ctx context.Context, batch models.Batch, how mode) (models.Applied, error) {
-	return eachWork(batch, func(work models.Work) (models.Applied, error) {
+	return eachWork(ctx, batch, func(work models.Work) (models.Applied, error) {
 		a := r.newAttempt(batch, work, how)
 		err := a.run(ctx, work)
 		done := a.take()
@@ -74,25 +72,4 @@ func (r *Refresher) apply(ctx context.Context, batch models.Batch, how mode) (mo
 		r.Metrics.Outcome(work.Model, done.Outcome)
 		return applied, nil
 	})
-}
-
-// eachWork runs all of a batch's Work at once, so that none waits for another model's. It returns
-// their sum, and the error of the first that failed.
-func eachWork(batch models.Batch, do func(models.Work) (models.Applied, error)) (total models.Applied, err error) {
-	parts := make([]models.Applied, len(batch.Work))
-	var group errgroup.Group
-	for i, work := range batch.Work {
-		group.Go(func() (err error) {
-			parts[i], err = do(work)
-			return err
-		})
-	}
-	err = group.Wait()
-	for _, part := range parts {
-		total.Add(part.Outcome)
-		total.Unfinished = append(total.Unfinished, part.Unfinished...)
-		total.Slow = append(total.Slow, part.Slow...)
-		total.LongestLoad = max(total.LongestLoad, part.LongestLoad)
-	}
-	return total, err
 }

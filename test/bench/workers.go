@@ -48,8 +48,8 @@ func (b *bench) workers() {
 			name, metric string
 			prepare, do  func()
 		}{
-			{"backlog", published, writeBacklog, catchUp},
 			{"backfill", published, func() {}, func() { reader.Job("/v1/backfills", unlimited) }},
+			{"backlog", published, writeBacklog, catchUp}, // second, because so large a transaction fills no absent key
 			{"reconciliation", pages, func() {}, func() { reader.Job("/v1/reconciliations", unlimited) }},
 		} {
 			var seconds []float64
