@@ -69,10 +69,11 @@ func TestAllLoadsOfTroubledModelsShareHalfOfTheConnections(t *testing.T) {
 }
 
 func TestOnlyTheModelThatKeptTheOthersWaitingIsSlow(t *testing.T) {
-	e := refreshtest.Start(t, refreshtest.Tables, twoModels+refreshtest.Blockable("m"))
+	e := refreshtest.Start(t, refreshtest.Tables, twoModels+refreshtest.Blockable("stuck")+`
+  m: {table: b, key: "m:{id}", strategy: rebuild, query: "SELECT v, SLEEP(0.5) AS slept FROM b WHERE id = :id"}`)
 	e.Block()
 	testenv.Eventually(t, func() error { // a pause of a server can make b as late as m
-		if slow := limited(t, e, second, e.Batch("b:1", "m:1")).Slow; len(slow) != 1 || slow[0] != "m" {
+		if slow := limited(t, e, second, e.Batch("b:1", "m:1", "stuck:1")).Slow; len(slow) != 1 || slow[0] != "m" {
 			return fmt.Errorf("the slow models are %v", slow)
 		}
 		return nil

@@ -10,6 +10,10 @@ import (
 
 // Sleep returns after d, or with the error of ctx if that ends first.
 func Sleep(ctx context.Context, d time.Duration) error {
+	// Timers that are due at once can crash the race detector in a synctest bubble (golang/go#78156).
+	if d <= 0 {
+		return ctx.Err()
+	}
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

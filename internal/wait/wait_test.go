@@ -10,6 +10,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+func TestASleepOfNoTimeStillReportsAnEndedContext(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	require.NoError(t, Sleep(ctx, 0))
+	cancel()
+	for d := range time.Duration(100) {
+		require.ErrorIs(t, Sleep(ctx, -d), context.Canceled)
+	}
+}
+
 func TestBackoffDoublesUpToItsLimitAndEndsWithItsContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
