@@ -43,7 +43,8 @@ type Applied struct {
 	Outcome
 	// Unfinished lists the keys that a batch with a Limit has given up on. They may still be stale.
 	Unfinished []Unfinished `json:"unfinished,omitempty"`
-	// Slow lists the models that a batch with a Limit has waited for long after the first was done.
+	// Slow lists the models that a batch with a Limit has waited for long after the first was done, or
+	// that finished some of their keys and then ran out of time.
 	Slow []string `json:"slow,omitempty"`
 	// LongestLoad is how long the slowest query took.
 	LongestLoad Duration `json:"longest_load,omitempty"`

@@ -29,7 +29,7 @@ func TestExtraNodeSpeaksTheProtocol(t *testing.T) {
 	require.NoError(t, err, "%s", output)
 
 	w := start(t, plainTable+"; INSERT INTO t VALUES (1, 1), (2, 2)", plainModel)
-	node := exec.CommandContext(t.Context(), "node", filepath.Join(dir, "driver.mjs"), w.server.Address(), filepath.Join(testenv.Root(), "internal", "cache", "lua"))
+	node := exec.CommandContext(t.Context(), "node", filepath.Join(dir, "driver.mjs"), w.server.Address(), filepath.Join(testenv.Root(), "client", "shared", "cache", "lua"))
 	node.Stderr = os.Stderr
 	in, err := node.StdinPipe()
 	require.NoError(t, err)

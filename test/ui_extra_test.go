@@ -14,7 +14,7 @@ func TestExtraARedisFailureIsReadableInTheTemporalUI(t *testing.T) {
 	w.Sync()
 	w.server.Kill()
 	w.exec("INSERT INTO t VALUES (1024, 1)")
-	execution := w.awaitWorkflows(applies, 1)[0].GetExecution()
+	execution := w.awaitWorkflows("WorkflowType = 'RetryModel'", 1)[0].GetExecution()
 	w.eventually(func() error { // the page shows the activity as it is when the page loads
 		described, err := w.temporal.Client.DescribeWorkflow(ctx, execution.GetWorkflowId(), "")
 		if err != nil {

@@ -2,7 +2,6 @@ package refresh
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,8 +15,9 @@ const (
 	keysPerWork = slotsPerModel * ChunkKeys
 	// keysAtOnce bounds the keys of one batch that are being worked on, and so the memory of their rows.
 	keysAtOnce = 2 * keysPerWork
-	// countedFor is how long a Work's keys count toward that. One that hangs delays the rest no longer.
-	countedFor = 250 * time.Millisecond
+	// liftAfter is how long one Work may run before that bound is lifted. Those that hang then delay
+	// the rest no longer, however many they are.
+	liftAfter = 250 * time.Millisecond
 )
 
 // eachWork runs a batch's Work side by side, so that none waits for another model's unless the batch
@@ -25,18 +25,18 @@ const (
 func eachWork(ctx context.Context, batch models.Batch, do func(models.Work) (models.Applied, error)) (total models.Applied, err error) {
 	parts := make([]models.Applied, len(batch.Work))
 	room := semaphore.NewWeighted(keysAtOnce)
+	bounded, lift := context.WithCancel(ctx)
+	defer lift()
 	var group errgroup.Group
 	for i, work := range batch.Work {
 		group.Go(func() (err error) {
 			keys := int64(min(len(work.Targets), keysPerWork))
-			if err := room.Acquire(ctx, keys); err != nil {
-				return err
+			if room.Acquire(bounded, keys) == nil {
+				defer room.Release(keys)
+				timer := time.AfterFunc(liftAfter, lift)
+				defer timer.Stop()
 			}
-			release := sync.OnceFunc(func() { room.Release(keys) })
-			timer := time.AfterFunc(countedFor, release)
 			parts[i], err = do(work)
-			timer.Stop()
-			release()
 			return err
 		})
 	}

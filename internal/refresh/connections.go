@@ -19,10 +19,19 @@ const longQuery = time.Second
 type connections struct {
 	total    func() int
 	troubled slots
+	tables   []*tableSlots
 }
 
 func newConnections(total func() int) *connections {
 	return &connections{total: total, troubled: slots{limit: func() int { return max(total()/2, 1) }}}
+}
+
+// releaseTroubled frees one of the troubled models' slots, which may raise every table's limit.
+func (c *connections) releaseTroubled() {
+	c.troubled.release()
+	for _, table := range c.tables {
+		table.wake()
+	}
 }
 
 // tableSlots are for the queries of one main table. One that runs long moves to the troubled models'
@@ -43,6 +52,7 @@ func (c *connections) newTableSlots() *tableSlots {
 		}
 		return min(max(rest/2, slotsPerModel), rest-1)
 	}
+	c.tables = append(c.tables, t)
 	return t
 }
 
@@ -118,9 +128,8 @@ func (t *turn) Leave(err error) {
 	switch {
 	case t.table == nil:
 	case t.long:
-		t.model.connections.troubled.release()
 		t.table.moved.Add(-1)
-		t.table.wake()
+		t.model.connections.releaseTroubled()
 	default:
 		t.table.release()
 	}

@@ -88,7 +88,7 @@ func TestAllOfABatchsWorkRunsAtOnce(t *testing.T) {
 func TestALargeBatchRunsInPartsAndWorkThatHangsDelaysThemOnlyBriefly(t *testing.T) {
 	const parts = 5
 	batch := models.Batch{Work: slices.Repeat([]models.Work{{Targets: make(models.Targets, 500)}}, parts*keysAtOnce/500)}
-	for _, took := range []time.Duration{time.Millisecond, time.Hour} {
+	for took, inAll := range map[time.Duration]time.Duration{time.Millisecond: parts * time.Millisecond, time.Hour: liftAfter + time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
 			start := time.Now()
 			_, err := eachWork(t.Context(), batch, func(models.Work) (models.Applied, error) {
@@ -96,7 +96,7 @@ func TestALargeBatchRunsInPartsAndWorkThatHangsDelaysThemOnlyBriefly(t *testing.
 				return models.Applied{}, nil
 			})
 			require.NoError(t, err)
-			require.Equal(t, (parts-1)*min(took, countedFor)+took, time.Since(start))
+			require.Equal(t, inAll, time.Since(start))
 		})
 	}
 }
@@ -181,6 +181,27 @@ func TestOneTablesQueriesNeverTakeTheLastConnection(t *testing.T) {
 			require.Zero(t, c.troubled.taken.Load())
 		})
 	}
+}
+
+func TestAQueryThatWaitsForItsTableStartsWhenTroubledModelsFreeConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newConnections(func() int { return 4 })
+		all := modelsOfOneTable(c, 3)
+		retried, hanging, healthy := all[0], all[1], all[2]
+		for range 2 {
+			_, err := retried.acquire(t.Context(), true)
+			require.NoError(t, err)
+		}
+		var connected atomic.Int32
+		go query(t.Context(), hanging, time.Hour, &connected)
+		time.Sleep(2 * longQuery)
+		go query(t.Context(), healthy, time.Hour, &connected)
+		synctest.Wait()
+		require.EqualValues(t, 1, connected.Load())
+		retried.release(true)
+		synctest.Wait()
+		require.EqualValues(t, 2, connected.Load())
+	})
 }
 
 func TestWhenAModelIsTroubled(t *testing.T) {

@@ -60,6 +60,9 @@ func (r *Refresher) tryWork(ctx context.Context, batch models.Batch, work models
 	if err == nil {
 		return applied
 	}
+	if done.failure == nil && len(done.finished) > 0 { // its loads work, but are too many for the limit
+		applied.Slow = []string{work.Model}
+	}
 	err = cmp.Or(done.failure, err) // a chunk's own error says more than the limit that followed it
 	left := work
 	left.Targets = without(work.Targets, slices.Concat(done.finished...))

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -57,6 +58,22 @@ func TestACanceledRefreshFailsWhateverItsLimit(t *testing.T) {
 	cancel()
 	_, err := e.Refresh(ctx, batch)
 	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestAModelThatRunsOutOfTimeWhileItsLoadsWorkIsSlow(t *testing.T) {
+	e := refreshtest.Start(t, refreshtest.Tables, `
+  a: {table: a, key: "a:{id}", strategy: rebuild, query: "SELECT SLEEP(0.2) AS s FROM a WHERE id = 1 AND :id > 0"}`)
+	var keys []string
+	for id := range 100 {
+		keys = append(keys, fmt.Sprint("a:", id+1))
+	}
+	testenv.Eventually(t, func() error { // a pause of a server can leave it no time for a first key
+		applied := limited(t, e, models.TimeLimit{Total: second.Stall}, e.Batch(keys...))
+		if len(applied.Unfinished) != 1 || !slices.Equal(applied.Slow, []string{"a"}) {
+			return fmt.Errorf("%d parts are unfinished, and the slow models are %v", len(applied.Unfinished), applied.Slow)
+		}
+		return nil
+	})
 }
 
 func TestALimitKeepsWhatItsFinishedChunksDid(t *testing.T) {

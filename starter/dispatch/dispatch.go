@@ -65,7 +65,7 @@ func New(deps Deps) *Dispatcher {
 	claims := func(model string) bool { return d.models[model] != nil && !d.models[model].OnlyDeletes() }
 	d.runningKeys = &batcher.RunningKeys{Pending: deps.Pending, Claims: claims}
 	d.queues.init()
-	d.retries.budget = batcher.NewBudget(retriesPerSecond)
+	d.retries.init()
 	d.slow.slowAt = map[string]time.Time{}
 	return d
 }

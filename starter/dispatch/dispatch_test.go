@@ -62,27 +62,26 @@ func TestAStuckModelStepsAsideAndComesBack(t *testing.T) {
 	})
 }
 
+// manyModels returns models whose names begin with "m", and a key of each on the shard that can go down.
+func manyModels(count int) (specs []catalog.Spec, keys []string) {
+	for i := range count {
+		specs = append(specs, upsert(fmt.Sprint("m", i)))
+		keys = append(keys, fmt.Sprint("m", i, ":1!"))
+	}
+	return specs, keys
+}
+
 func TestAFaultOfEveryModelEndsWithoutAWorkflowForEach(t *testing.T) {
 	for name, fault := range map[string]world{"Redis": {redisDown: true}, "Temporal": {temporalOut: true}, "a shard": {shardDown: true}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				var specs []catalog.Spec
-				var keys []string
-				for i := range 200 {
-					specs = append(specs, upsert(fmt.Sprint("m", i)))
-					keys = append(keys, fmt.Sprint("m", i, ":1!"))
-				}
+				specs, keys := manyModels(200)
 				r := newRig(t.Context(), specs...)
-				writeFor := func(d time.Duration) {
-					for start := time.Now(); time.Since(start) < d; pass(100 * time.Millisecond) {
-						r.commit(keys...)
-					}
-				}
 				r.set(fault)
-				writeFor(3 * time.Second)
+				r.keepCommitting(3*time.Second, keys...)
 				require.Len(t, r.Faults(), len(specs))
 				r.set(world{})
-				writeFor(time.Second)
+				r.keepCommitting(time.Second, keys...)
 				require.Empty(t, r.Faults())
 				pass(2 * time.Second)
 				for _, key := range keys {
@@ -93,6 +92,65 @@ func TestAFaultOfEveryModelEndsWithoutAWorkflowForEach(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOneModelsRecoveriesBringLastingFaultsBackToSharedWorkflowsOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		specs, keys := manyModels(60)
+		r := newRig(t.Context(), append(specs, upsert("b"))...)
+		slow := world{locked: "m", loadTime: 1500 * time.Millisecond}
+		failOnce := func() {
+			broken := slow
+			broken.failing = "b"
+			r.set(broken)
+			r.commit("b:1")
+			pass(usualDelay)
+			require.Contains(t, r.Faults(), "b")
+			r.set(slow)
+		}
+		r.set(slow)
+		r.keepCommitting(3*time.Second, keys...)
+		for range 2 {
+			failOnce()
+			r.keepCommitting(10*time.Second, keys...)
+		}
+
+		r.with(func() { r.attempts = nil })
+		for range 5 {
+			failOnce()
+			r.keepCommitting(time.Second, keys...)
+			require.Equal(t, "fresh", r.state("b:1"), "its retry waits behind the others'")
+			require.Len(t, r.Faults(), len(specs))
+			r.keepCommitting(3*time.Second, keys...)
+		}
+		for _, attempt := range r.attempts {
+			require.Equal(t, []string{"b"}, attempt.Models())
+		}
+	})
+}
+
+func TestAModelWithTooManyKeysToShareStaysStuckUntilItsOwnRetrySucceeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		specs, _ := manyModels(40)
+		r := newRig(t.Context(), append(specs, upsert("b"))...)
+		var keys []string
+		for _, spec := range specs {
+			for i := range floodKeys {
+				keys = append(keys, fmt.Sprint(spec.Name, ":", i))
+			}
+		}
+		hanging := world{locked: "m", loadTime: time.Hour, failing: "b"}
+		r.set(hanging)
+		r.commit("b:1")
+		r.commit(keys...)
+		pass(3500 * time.Millisecond)
+		require.Less(t, r.retrying, len(specs), "some wait for their turn")
+		hanging.failing = ""
+		r.set(hanging)
+		pass(10 * time.Second)
+		require.Equal(t, "fresh", r.state("b:1"))
+		require.Len(t, r.Faults(), len(specs))
+	})
 }
 
 func TestASlowModelStaysAsideBetweenItsChanges(t *testing.T) {

@@ -33,7 +33,7 @@ func (d *Dispatcher) newWorkflowQueue(id queueID, reason string) *modelQueue {
 		batcher.QueueOptions{Reason: reason, MinInterval: 100 * time.Millisecond, MaxWait: d.SlowRefresh, Parallel: 2},
 		batcher.QueueOptions{MinInterval: time.Second, Parallel: 1})
 	q.first = attemptApplier{d: d}
-	q.retry = retryApplier{d: d, id: id, fault: q.fault}
+	q.retry = retryApplier{q}
 	return q
 }
 
@@ -189,9 +189,11 @@ func (q *modelQueue) divert(ctx context.Context, delivery batcher.Delivery) (mod
 // mayRejoin reports whether so many of the queue's keys can go back to the shared workflows. After a
 // fault of every model, that saves hundreds of workflows.
 func (q *modelQueue) mayRejoin(keys int) bool {
-	steppedAside := q.id.purpose == forModel || q.id.purpose == forShard
-	return steppedAside && !q.isStuck() && q.d.mayShare(q.id.model, keys)
+	return q.steppedAside() && !q.isStuck() && q.d.mayShare(q.id.model, keys)
 }
+
+// steppedAside reports whether the queue's keys are of a kind that shares workflows when all is well.
+func (q *modelQueue) steppedAside() bool { return q.id.purpose == forModel || q.id.purpose == forShard }
 
 // until returns a context that ends once done is true.
 func until(ctx context.Context, done func() bool) (context.Context, context.CancelFunc) {

@@ -45,8 +45,9 @@ type rig struct {
 
 // A world is what is wrong with the servers.
 type world struct {
-	locked, slow                      string // models
-	loadTime                          time.Duration
+	locked                            string        // what the names of those models begin with
+	loadTime                          time.Duration // of a locked model's retries, or zero if they fail
+	slow, failing                     string        // models
 	temporalOut, redisDown, shardDown bool
 	switches                          models.Switches
 }
@@ -95,6 +96,13 @@ func (r *rig) now() (w world) {
 // commit changes the rows of keys, and hands them on as one transaction.
 func (r *rig) commit(keys ...string) { r.commitAs(models.Scope{}, keys...) }
 
+// keepCommitting commits ten times a second, for so long.
+func (r *rig) keepCommitting(d time.Duration, keys ...string) {
+	for start := time.Now(); time.Since(start) < d; pass(100 * time.Millisecond) {
+		r.commit(keys...)
+	}
+}
+
 func (r *rig) commitAs(scope models.Scope, keys ...string) {
 	tx := &batcher.Transaction{Time: time.Now()}
 	for _, key := range keys {
@@ -124,6 +132,10 @@ func (r *rig) inSync(model string) bool {
 	return r.Pending.OldestStale(func(w pending.Work) bool { return w.Delays(model) }) == pending.None
 }
 
+func (w world) isLocked(model string) bool {
+	return w.locked != "" && strings.HasPrefix(model, w.locked)
+}
+
 func (w world) reaches(key string) bool {
 	return !w.redisDown && (!w.shardDown || !strings.HasSuffix(key, "!"))
 }
@@ -135,8 +147,10 @@ func (r *rig) refresh(work models.Work) (cause string) {
 		switch {
 		case slices.ContainsFunc(keys, func(key string) bool { return !r.reaches(key) }):
 			cause = "Redis refuses"
-		case r.locked == work.Model && r.loadTime == 0:
+		case r.isLocked(work.Model) && r.loadTime == 0:
 			cause = "the table is locked"
+		case r.failing == work.Model:
+			cause = "the connection broke"
 		default:
 			for _, key := range keys {
 				if _, cached := r.cache[key]; m.OnlyDeletes() {
@@ -163,7 +177,7 @@ func (r *rig) Attempt(ctx context.Context, batch models.Batch, named func(string
 	stalled := false
 	for _, work := range batch.Work {
 		cause := "it took too long"
-		if r.now().locked == work.Model {
+		if r.now().isLocked(work.Model) {
 			stalled = true
 		} else {
 			cause = r.refresh(work)
@@ -206,7 +220,10 @@ func (r *rig) Retry(ctx context.Context, name string, in models.Retry, report fu
 	r.with(func() { r.retrying++ })
 	r.with(func() { r.retried++ })
 	defer r.with(func() { r.retrying-- })
-	loadTime := r.now().loadTime
+	var loadTime time.Duration
+	if w := r.now(); w.isLocked(in.Batch.Work[0].Model) {
+		loadTime = w.loadTime
+	}
 	_ = wait.Sleep(ctx, loadTime)
 	return models.Applied{LongestLoad: models.Duration(loadTime)}, r.retry(ctx, in.Batch, func(fault *models.Fault) { report(name, fault) })
 }
@@ -256,7 +273,7 @@ func (r *rig) Present(_ context.Context, keys []string) ([]string, error) {
 // Resolve finds, for the argument of each lookup, the key of that name.
 func (r *rig) Resolve(ctx context.Context, _ catalog.Catalog, dirty models.Dirty) error {
 	for _, scope := range slices.Collect(maps.Keys(dirty)) {
-		if r.now().locked == scope.Model {
+		if r.now().isLocked(scope.Model) {
 			_ = wait.Sleep(ctx, 2*time.Second)
 			return errors.New("the lookup's table is locked")
 		}

@@ -40,7 +40,12 @@ func (d *Dispatcher) route(ctx context.Context, model string, changes batcher.Ch
 
 // mayShare reports whether so many keys of a model can go into a shared workflow without holding it up.
 func (d *Dispatcher) mayShare(model string, keys int) bool {
-	return keys < floodKeys && !d.isStuck(model) && !d.slow.has(model)
+	return d.wouldBeQuick(model, keys) && !d.isStuck(model)
+}
+
+// wouldBeQuick is mayShare, for once the model is no longer stuck.
+func (d *Dispatcher) wouldBeQuick(model string, keys int) bool {
+	return keys < floodKeys && !d.slow.has(model)
 }
 
 // routeScope reports whether it has taken a scope's keys.
