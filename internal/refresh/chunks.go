@@ -107,7 +107,7 @@ func (m *modelRefresher) acquire(ctx context.Context, stuck bool) (shared bool, 
 		return false, err
 	}
 	if err := m.slots.Acquire(ctx, 1); err != nil {
-		m.connections.releaseTroubled()
+		m.connections.troubled.release()
 		return false, err
 	}
 	return true, nil
@@ -116,7 +116,7 @@ func (m *modelRefresher) acquire(ctx context.Context, stuck bool) (shared bool, 
 func (m *modelRefresher) release(shared bool) {
 	m.slots.Release(1)
 	if shared {
-		m.connections.releaseTroubled()
+		m.connections.troubled.release()
 	}
 }
 

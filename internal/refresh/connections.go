@@ -19,19 +19,10 @@ const longQuery = time.Second
 type connections struct {
 	total    func() int
 	troubled slots
-	tables   []*tableSlots
 }
 
 func newConnections(total func() int) *connections {
 	return &connections{total: total, troubled: slots{limit: func() int { return max(total()/2, 1) }}}
-}
-
-// releaseTroubled frees one of the troubled models' slots, which may raise every table's limit.
-func (c *connections) releaseTroubled() {
-	c.troubled.release()
-	for _, table := range c.tables {
-		table.wake()
-	}
 }
 
 // tableSlots are for the queries of one main table. One that runs long moves to the troubled models'
@@ -52,7 +43,7 @@ func (c *connections) newTableSlots() *tableSlots {
 		}
 		return min(max(rest/2, slotsPerModel), rest-1)
 	}
-	c.tables = append(c.tables, t)
+	c.troubled.dependents = append(c.troubled.dependents, &t.slots)
 	return t
 }
 
@@ -129,7 +120,7 @@ func (t *turn) Leave(err error) {
 	case t.table == nil:
 	case t.long:
 		t.table.moved.Add(-1)
-		t.model.connections.releaseTroubled()
+		t.model.connections.troubled.release()
 	default:
 		t.table.release()
 	}
@@ -139,6 +130,8 @@ func (t *turn) Leave(err error) {
 type slots struct {
 	limit func() int
 	taken atomic.Int32
+	// dependents are the semaphores whose limits may rise when one of these slots is freed.
+	dependents []*slots
 
 	mu      sync.Mutex
 	waiting []chan struct{}
@@ -155,20 +148,29 @@ func (s *slots) acquire(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if i := slices.Index(s.waiting, granted); i >= 0 {
-		s.waiting = slices.Delete(s.waiting, i, i+1)
-	} else {
-		s.taken.Add(-1)
-		s.grant()
+	if !s.stopWaiting(granted) {
+		s.release()
 	}
 	return ctx.Err()
+}
+
+// stopWaiting reports false if the waiter has been granted its slot already.
+func (s *slots) stopWaiting(granted chan struct{}) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.Index(s.waiting, granted)
+	if i >= 0 {
+		s.waiting = slices.Delete(s.waiting, i, i+1)
+	}
+	return i >= 0
 }
 
 func (s *slots) release() {
 	s.taken.Add(-1)
 	s.wake()
+	for _, dependent := range s.dependents {
+		dependent.wake()
+	}
 }
 
 // wake serves those who wait, as far as the limit now allows.

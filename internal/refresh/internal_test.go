@@ -204,6 +204,28 @@ func TestAQueryThatWaitsForItsTableStartsWhenTroubledModelsFreeConnections(t *te
 	})
 }
 
+func TestASlotGrantedToACanceledWaiterWakesThoseThatDependOnIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		first := &slots{limit: func() int { return 1 }}
+		second := &slots{limit: func() int { return 1 - int(first.taken.Load()) }}
+		first.dependents = []*slots{second}
+		require.NoError(t, first.acquire(t.Context()))
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { _ = first.acquire(ctx) }()
+		go func() { _ = second.acquire(t.Context()) }()
+		synctest.Wait()
+
+		first.mu.Lock() // the slot passes to the waiter before that can leave the line
+		cancel()
+		first.taken.Add(-1)
+		first.grant()
+		first.mu.Unlock()
+		synctest.Wait()
+		require.Zero(t, first.taken.Load())
+		require.EqualValues(t, 1, second.taken.Load())
+	})
+}
+
 func TestWhenAModelIsTroubled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := modelsOfOneTable(newConnections(func() int { return 16 }), 1)[0]

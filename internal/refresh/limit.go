@@ -60,7 +60,7 @@ func (r *Refresher) tryWork(ctx context.Context, batch models.Batch, work models
 	if err == nil {
 		return applied
 	}
-	if done.failure == nil && len(done.finished) > 0 { // its loads work, but are too many for the limit
+	if done.failure == nil && len(done.finished) > 0 { // it made progress, and then ran out of time
 		applied.Slow = []string{work.Model}
 	}
 	err = cmp.Or(done.failure, err) // a chunk's own error says more than the limit that followed it

@@ -75,6 +75,23 @@ func TestBatchesThatNeedNoWorkflowCostAQuarter(t *testing.T) {
 	})
 }
 
+func TestCanceledWaitsLeaveTheBudgetAsItWas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		budget := NewBudget(10)
+		for range burst {
+			require.NoError(t, budget.Spend(t.Context()))
+		}
+		start := time.Now()
+		for range 50 {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			require.Error(t, budget.Spend(ctx))
+			cancel()
+		}
+		require.NoError(t, budget.Spend(t.Context()))
+		require.Equal(t, 100*time.Millisecond, time.Since(start))
+	})
+}
+
 func TestManyQueuesDelayASharedBatchByOneInterval(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget := NewBudget(20)

@@ -51,9 +51,14 @@ func (b *Budget) reserve(limit time.Duration) time.Duration {
 
 func (b *Budget) trySpend() bool { return b.reserve(0) == 0 }
 
+// spend books a workflow and waits for its time. A wait that is canceled costs nothing.
 func (b *Budget) spend(ctx context.Context) error {
 	const forever = 1<<63 - 1
-	return wait.Sleep(ctx, b.reserve(forever))
+	err := wait.Sleep(ctx, b.reserve(forever))
+	if err != nil {
+		b.giveBack(b.interval)
+	}
+	return err
 }
 
 // Spend waits until one more workflow may start, besides the one that each batch has paid for.
@@ -67,8 +72,10 @@ func (b *Budget) Spend(ctx context.Context) error {
 
 // Refund is for a batch that needed no workflow, so that the changes of a stuck or paused model do
 // not use up the others' budget. A quarter stays spent, which bounds the visibility waits.
-func (b *Budget) Refund() {
+func (b *Budget) Refund() { b.giveBack(b.interval * 3 / 4) }
+
+func (b *Budget) giveBack(spent time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.restored = b.restored.Add(-b.interval * 3 / 4)
+	b.restored = b.restored.Add(-spent)
 }

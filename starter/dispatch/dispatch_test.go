@@ -94,6 +94,24 @@ func TestAFaultOfEveryModelEndsWithoutAWorkflowForEach(t *testing.T) {
 	}
 }
 
+func TestARecoveryWhileAShardIsDownDoesNotSlowTheShardsOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		specs, keys := manyModels(200)
+		r := newRig(t.Context(), append(specs, upsert("b"))...)
+		r.set(world{shardDown: true, failing: "b"})
+		r.commit("b:1")
+		pass(usualDelay)
+		r.commit(keys...)
+		pass(time.Second)
+		r.set(world{shardDown: true})
+		pass(2 * time.Second)
+		require.Equal(t, "fresh", r.state("b:1"))
+		r.set(world{})
+		pass(2 * time.Second)
+		require.True(t, r.inSync(""))
+	})
+}
+
 func TestOneModelsRecoveriesBringLastingFaultsBackToSharedWorkflowsOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		specs, keys := manyModels(60)

@@ -17,8 +17,8 @@ type faultState struct {
 	mu    sync.Mutex
 	fault *models.Fault
 	cause string // of the last fault, even if that has ended
-	// ownUntil says that a fault which began no later is this queue's own, and not one of every model.
-	ownUntil time.Time
+	// lastingIfBegunBy is the latest start of a fault that is known to outlast other models' recoveries.
+	lastingIfBegunBy time.Time
 }
 
 // set records a fault in place of any other or, given nil, that the queue works.
@@ -73,29 +73,29 @@ func (f *faultState) retryingIn(workflow string) {
 	}
 }
 
-// stillSlow records that a retry has succeeded, but too slowly to end the fault.
+// stillSlow records that a retry has succeeded, but too slowly to end the fault, which is thus a lasting one.
 func (f *faultState) stillSlow(cause string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.fault != nil {
 		f.replace(&models.Fault{Cause: cause, Workflow: f.fault.Workflow})
-		f.ownUntil = time.Now()
+		f.lastingIfBegunBy = time.Now()
 	}
 }
 
-// assumeEnded ends the fault without proof. One that begins within the given time is the queue's own.
+// assumeEnded ends the fault without proof. One that begins within the given time is a lasting one.
 func (f *faultState) assumeEnded(within time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.replace(nil)
-	f.ownUntil = time.Now().Add(within)
+	f.lastingIfBegunBy = time.Now().Add(within)
 }
 
-// isOwn reports whether there is a fault, of which another model's recovery says nothing.
-func (f *faultState) isOwn() bool {
+// isLasting reports whether there is a fault, of which another model's recovery says nothing.
+func (f *faultState) isLasting() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.fault != nil && !f.fault.Since.After(f.ownUntil)
+	return f.fault != nil && !f.fault.Since.After(f.lastingIfBegunBy)
 }
 
 // current returns the fault, which must not be changed, or nil.

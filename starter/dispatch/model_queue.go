@@ -189,11 +189,18 @@ func (q *modelQueue) divert(ctx context.Context, delivery batcher.Delivery) (mod
 // mayRejoin reports whether so many of the queue's keys can go back to the shared workflows. After a
 // fault of every model, that saves hundreds of workflows.
 func (q *modelQueue) mayRejoin(keys int) bool {
-	return q.steppedAside() && !q.isStuck() && q.d.mayShare(q.id.model, keys)
+	return q.sharesWhenWell() && !q.isStuck() && q.d.mayShare(q.id.model, keys)
 }
 
-// steppedAside reports whether the queue's keys are of a kind that shares workflows when all is well.
-func (q *modelQueue) steppedAside() bool { return q.id.purpose == forModel || q.id.purpose == forShard }
+// sharesWhenWell reports whether the queue's keys are of a kind that shares workflows when all is well.
+func (q *modelQueue) sharesWhenWell() bool {
+	return q.id.purpose == forModel || q.id.purpose == forShard
+}
+
+// isOnDownShard reports whether the queue is for a Cluster shard that is down.
+func (q *modelQueue) isOnDownShard() bool {
+	return slices.Contains(q.d.Shards.DownShards(), q.id.shard)
+}
 
 // until returns a context that ends once done is true.
 func until(ctx context.Context, done func() bool) (context.Context, context.CancelFunc) {

@@ -1,7 +1,9 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -20,7 +22,7 @@ const retriesPerSecond = 10
 type retries struct {
 	// budget is apart from that of other workflows, so that stuck models take nothing from healthy ones.
 	budget *batcher.Budget
-	// lasting lets one model with a fault of its own wait for the budget at a time. However many such
+	// lasting lets one model with a lasting fault wait for the budget at a time. However many such
 	// models need a workflow each round, they delay a new fault's by one turn.
 	lasting *semaphore.Weighted
 	// recoveries counts the faults that a retry has ended.
@@ -36,11 +38,12 @@ func (rs *retries) init() {
 type retryApplier struct{ q *modelQueue }
 
 func (a retryApplier) apply(ctx context.Context, r request) []models.Work {
-	var err error
-	if a.awaitTurn(ctx, r.batch.Len()) == nil {
+	err := a.awaitTurn(ctx, r.batch.Len())
+	switch {
+	case err == nil:
 		err = a.retry(ctx, r)
-	} else if err = ctx.Err(); err == nil {
-		err = a.rejoin(ctx, r)
+	case errors.Is(err, errOtherRecovered):
+		err = a.tryShared(ctx, r)
 	}
 	if err != nil {
 		return r.batch.Work
@@ -48,29 +51,36 @@ func (a retryApplier) apply(ctx context.Context, r request) []models.Work {
 	return nil
 }
 
-// awaitTurn returns nil once RetryModel may start. If the keys could share a workflow, it gives up
-// when another model recovers: those that wait are many, and most likely had the same fault.
+var errOtherRecovered = errors.New("another model has recovered")
+
+// awaitTurn returns nil once RetryModel may start. If the keys could share a workflow, it may return
+// errOtherRecovered first: those that wait are many, and most likely had the same fault.
 func (a retryApplier) awaitTurn(ctx context.Context, keys int) error {
 	q, rs := a.q, &a.q.d.retries
+	waiting := ctx
 	switch {
-	case q.fault.isOwn():
+	case q.fault.isLasting():
 		if err := rs.lasting.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		defer rs.lasting.Release(1)
-	case q.steppedAside() && q.d.wouldBeQuick(q.id.model, keys):
+	case q.sharesWhenWell() && q.d.wouldBeQuick(q.id.model, keys):
 		before := rs.recoveries.Load()
 		var stop context.CancelFunc
-		ctx, stop = until(ctx, func() bool { return rs.recoveries.Load() != before })
+		waiting, stop = until(ctx, func() bool { return rs.recoveries.Load() != before && !q.isOnDownShard() })
 		defer stop()
 	}
-	return rs.budget.Spend(ctx)
+	if rs.budget.Spend(waiting) != nil {
+		return cmp.Or(ctx.Err(), errOtherRecovered)
+	}
+	return nil
 }
 
-// rejoin hands the keys to the next shared workflow, which shows whether the fault has ended.
-func (a retryApplier) rejoin(ctx context.Context, r request) error {
+// tryShared hands the keys to the next shared workflow, which shows whether the fault has ended.
+func (a retryApplier) tryShared(ctx context.Context, r request) error {
 	q, d := a.q, a.q.d
-	q.fault.assumeEnded(5 * d.SlowRefresh)
+	timeToFail := 5 * d.SlowRefresh // that workflow's limit, with room for the waits before it
+	q.fault.assumeEnded(timeToFail)
 	_, err := d.Batcher.Resubmit(ctx, q.id.model, r.changes(q.id.model, r.batch.Work))
 	return err
 }
