@@ -74,16 +74,12 @@ func (s *Server) listDoubts(ctx context.Context, in *struct {
 		}
 		return list, nil
 	}
-	page, err := s.Store.NextDoubts(ctx, m.Name, in.Cursor)
-	if err != nil || page.ID == 0 {
-		return list, err
+	keys, next, err := s.Store.ListDoubts(ctx, m.Name, in.Cursor)
+	for _, key := range keys {
+		list.Items = append(list.Items, Doubt{key})
 	}
-	for _, target := range page.Keys {
-		list.Items = append(list.Items, Doubt{target.Key})
-	}
-	next, err := s.Store.NextDoubts(ctx, m.Name, page.ID)
-	if next.ID != 0 {
-		list.Next = fmt.Sprint(page.ID)
+	if next != 0 {
+		list.Next = fmt.Sprint(next)
 	}
 	return list, err
 }

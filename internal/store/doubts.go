@@ -62,6 +62,22 @@ func (s *Store) NextDoubts(ctx context.Context, model string, after uint64) (pag
 	return page, wrap("read keys in doubt", err)
 }
 
+// ListDoubts returns a model's keys in doubt from as many of the pages after the one with that id as
+// would fill one: a slow sweep leaves many small ones. If more follow, next is the id to go on after.
+func (s *Store) ListDoubts(ctx context.Context, model string, after uint64) (keys []string, next uint64, err error) {
+	for {
+		page, err := s.NextDoubts(ctx, model, after)
+		if err != nil || page.ID == 0 {
+			return keys, 0, err
+		}
+		if len(keys)+len(page.Keys) > doubtPageKeys {
+			return keys, after, nil
+		}
+		keys = append(keys, page.Keys.Keys()...)
+		after = page.ID
+	}
+}
+
 // RemoveDoubts takes keys off a page.
 func (s *Store) RemoveDoubts(ctx context.Context, id uint64, keys []string) error {
 	if len(keys) == 0 {

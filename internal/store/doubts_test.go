@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/unstale/unstale/models"
 )
 
 func TestKeysAreKeptUpToALimit(t *testing.T) {
@@ -39,4 +41,24 @@ func TestKeptKeysAreDecodedAgainOnlyWhenTheyChange(t *testing.T) {
 	}
 	require.Equal(t, 2, s.Snapshot().Doubts["user"])
 	require.Len(t, before, 2)
+}
+
+func TestSmallPagesOfDoubtsAreListedTogether(t *testing.T) {
+	s, ctx := openNew(t), t.Context()
+	var all []string
+	for _, size := range []int{1, 1, doubtPageKeys - 2, 1, 2} {
+		var keys []string
+		for i := range size {
+			keys = append(keys, fmt.Sprint("user:", len(all)+i))
+		}
+		all = append(all, keys...)
+		require.NoError(t, s.AddDoubts(ctx, models.Job{ID: "sweep", Task: models.Task{Model: "user"}}, keys))
+	}
+	first, next, err := s.ListDoubts(ctx, "user", 0)
+	require.NoError(t, err)
+	require.ElementsMatch(t, all[:doubtPageKeys], first)
+	rest, next, err := s.ListDoubts(ctx, "user", next)
+	require.NoError(t, err)
+	require.ElementsMatch(t, all[doubtPageKeys:], rest)
+	require.Zero(t, next)
 }
