@@ -320,7 +320,9 @@ func TestSamplingSeesChangedKeysWhenRolesRunApart(t *testing.T) {
 	t.Parallel()
 	w := prepare(t, plainTable, plainModel, sharedState, section("proof", "{interval: 100ms, keys: 2}"))
 	// The slow scan of Redis would take over an hour to get through these.
-	require.NoError(t, w.redis.Eval(ctx, "for i = 1, 1000000 do redis.call('SET', 'other:' .. i, '') end return 1", nil).Err())
+	for part := range 100 { // one script for all could outlast Redis's limit on a busy machine
+		require.NoError(t, w.redis.Eval(ctx, "for i = 1, 10000 do redis.call('SET', 'other:' .. ARGV[1] .. ':' .. i, '') end return 1", nil, part).Err())
+	}
 	w.Args = []string{"--role", "starter,api"}
 	w.Start()
 	w.instance("--role", "worker").Start()
