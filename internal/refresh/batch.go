@@ -14,8 +14,8 @@ const (
 	// keysPerWork is the most keys that one Work has in its running chunks.
 	keysPerWork = slotsPerModel * ChunkKeys
 	// keysAtOnce bounds the keys of one batch that are being worked on, and so the memory of their rows.
-	keysAtOnce = 2 * keysPerWork
-	// liftAfter is how long one Work may run before that bound is lifted. Those that hang then delay
+	keysAtOnce = keysPerWork
+	// liftAfter is how long no Work may finish before that bound is lifted. Those that hang then delay
 	// the rest no longer, however many they are.
 	liftAfter = 250 * time.Millisecond
 )
@@ -27,14 +27,15 @@ func eachWork(ctx context.Context, batch models.Batch, do func(models.Work) (mod
 	room := semaphore.NewWeighted(keysAtOnce)
 	bounded, lift := context.WithCancel(ctx)
 	defer lift()
+	stalled := time.AfterFunc(liftAfter, lift)
+	defer stalled.Stop()
 	var group errgroup.Group
 	for i, work := range batch.Work {
 		group.Go(func() (err error) {
 			keys := int64(min(len(work.Targets), keysPerWork))
 			if room.Acquire(bounded, keys) == nil {
 				defer room.Release(keys)
-				timer := time.AfterFunc(liftAfter, lift)
-				defer timer.Stop()
+				defer stalled.Reset(liftAfter)
 			}
 			parts[i], err = do(work)
 			return err

@@ -2,6 +2,7 @@ package refresh
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -99,6 +100,26 @@ func TestALargeBatchRunsInPartsAndWorkThatHangsDelaysThemOnlyBriefly(t *testing.
 			require.Equal(t, inAll, time.Since(start))
 		})
 	}
+}
+
+func TestOneSlowWorkDoesNotLiftTheBoundOnALargeBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const atOnce = keysAtOnce / 500
+		batch := models.Batch{Work: slices.Repeat([]models.Work{{Targets: make(models.Targets, 500)}}, 10*atOnce)}
+		var started, running atomic.Int32
+		_, err := eachWork(t.Context(), batch, func(models.Work) (models.Applied, error) {
+			defer running.Add(-1)
+			if now := running.Add(1); now > atOnce {
+				return models.Applied{}, fmt.Errorf("%d run at once", now)
+			}
+			if started.Add(1) == 1 {
+				time.Sleep(time.Hour)
+			}
+			time.Sleep(liftAfter / 2)
+			return models.Applied{}, nil
+		})
+		require.NoError(t, err)
+	})
 }
 
 // oneByOne is a strategy whose chunks have one key.
