@@ -114,3 +114,24 @@ func TestRetriesLeaveConnectionsForHealthyModels(t *testing.T) {
 	}
 	require.Greater(t, longest, blocked)
 }
+
+func TestLargeRowsAreLoadedAFewAtATimeOnceTheirSizeIsKnown(t *testing.T) {
+	const rows = 200
+	e := refreshtest.Start(t, "CREATE TABLE a (id INT PRIMARY KEY, v LONGTEXT)", ` {a: {table: a, key: "a:{id}", strategy: upsert}}`)
+	var keys []string
+	for id := range rows {
+		e.Exec(fmt.Sprintf("INSERT INTO a VALUES (%d, REPEAT('x', 200000))", id))
+		keys = append(keys, fmt.Sprint("a:", id))
+	}
+	queries := func() int {
+		var name string
+		var count int
+		require.NoError(t, e.DB.QueryRowContext(t.Context(), "SHOW GLOBAL STATUS LIKE 'Com_stmt_execute'").Scan(&name, &count))
+		return count
+	}
+	e.Load(keys[0])
+	before := queries()
+	e.Load(keys...)
+	require.GreaterOrEqual(t, queries()-before, 3, "40 MB in chunks of 16")
+	require.Len(t, e.Present(keys...), rows)
+}
