@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -109,26 +110,47 @@ func (d *demo) await(key, text string) (took time.Duration) {
 	}
 }
 
-// workflow returns the id of the newest ApplyChanges with a status.
-func (d *demo) workflow(status string) (id string) {
+// showApplied shows the newest ApplyChanges that has completed.
+func (d *demo) showApplied() {
 	testenv.Eventually(d, func() error {
-		query := "WorkflowType = '" + models.ApplyWorkflow + "' AND ExecutionStatus = '" + status + "'"
+		query := "WorkflowType = '" + models.ApplyWorkflow + "' AND ExecutionStatus = 'Completed'"
 		list, err := d.temporal.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{Query: query})
 		if len(list.GetExecutions()) == 0 {
-			return errors.Join(err, errors.New("no workflow is "+status))
+			return errors.Join(err, errors.New("no workflow has completed"))
 		}
-		id = list.GetExecutions()[0].GetExecution().GetWorkflowId()
+		show("Workflow", "%s", d.info.Link(list.GetExecutions()[0].GetExecution().GetWorkflowId()))
 		return nil
 	})
-	show("Workflow", "%s", d.info.Link(id))
-	return id
+}
+
+// showRetries follows the status of a stuck model to its workflow, and shows that at its third attempt.
+func (d *demo) showRetries(model string) {
+	testenv.Eventually(d, func() error {
+		all := d.unstale.Status().Models
+		stuck := all[slices.IndexFunc(all, func(m api.ModelStatus) bool { return m.Name == model })].Stuck
+		if stuck == nil {
+			return errors.New(model + " is not stuck")
+		}
+		described, err := d.temporal.DescribeWorkflow(ctx, stuck.Workflow, "")
+		if err != nil {
+			return err
+		}
+		for _, activity := range described.RawResponse.GetPendingActivities() {
+			if activity.GetAttempt() >= 3 {
+				show("Workflow", "%s", stuck.URL)
+				show("Retrying", "attempt %d: %s", activity.GetAttempt(), activity.GetLastFailure().GetMessage())
+				return nil
+			}
+		}
+		return errors.New("the workflow is not retrying")
+	})
 }
 
 func (d *demo) pay() {
 	step("1. An order is paid.")
 	d.exec("UPDATE orders SET status = 'PAID', version = version + 1 WHERE id = 1024")
 	show("Took", "%.1f ms from the commit", d.await(orderKey, `"PAID"`).Seconds()*1000)
-	d.workflow("Completed")
+	d.showApplied()
 	d.unstale.Sync()
 	d.await("order:receipt:1024", `"name":"Kettle"`)
 	d.await("merchant:3:totals", `"revenue":"234.50"`)
@@ -144,20 +166,7 @@ func (d *demo) outage() {
 	testenv.Check(d, d.redis.Client.Save(ctx).Err())
 	d.redis.Kill()
 	d.exec("UPDATE orders SET status = 'SHIPPED', version = version + 1 WHERE id = 1024")
-	id := d.workflow("Running")
-	testenv.Eventually(d, func() error {
-		described, err := d.temporal.DescribeWorkflow(ctx, id, "")
-		if err != nil {
-			return err
-		}
-		for _, activity := range described.RawResponse.GetPendingActivities() {
-			if activity.GetAttempt() >= 3 {
-				show("Retrying", "attempt %d: %s", activity.GetAttempt(), activity.GetLastFailure().GetMessage())
-				return nil
-			}
-		}
-		return errors.New("the workflow is not retrying")
-	})
+	d.showRetries("order-detail")
 
 	step("3. Redis comes back from its snapshot, which says PAID.")
 	d.redis.Start()
