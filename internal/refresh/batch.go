@@ -11,12 +11,11 @@ import (
 )
 
 const (
-	// keysPerWork is the most keys that one Work has in its running chunks.
-	keysPerWork = slotsPerModel * ChunkKeys
 	// keysAtOnce bounds the keys of one batch that are being worked on, and so the memory of their rows.
-	keysAtOnce = keysPerWork
-	// liftAfter is how long no Work may finish before that bound is lifted. Those that hang then delay
-	// the rest no longer, however many they are.
+	// It is as many as one model can have in its running chunks.
+	keysAtOnce = slotsPerModel * ChunkKeys
+	// liftAfter is how long a batch may go without finishing any Work before that bound is lifted, so
+	// that Work which hangs does not hold up the rest.
 	liftAfter = 250 * time.Millisecond
 )
 
@@ -32,7 +31,7 @@ func eachWork(ctx context.Context, batch models.Batch, do func(models.Work) (mod
 	var group errgroup.Group
 	for i, work := range batch.Work {
 		group.Go(func() (err error) {
-			keys := int64(min(len(work.Targets), keysPerWork))
+			keys := int64(min(len(work.Targets), keysAtOnce))
 			if room.Acquire(bounded, keys) == nil {
 				defer room.Release(keys)
 				defer stalled.Reset(liftAfter)

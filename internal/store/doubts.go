@@ -62,8 +62,9 @@ func (s *Store) NextDoubts(ctx context.Context, model string, after uint64) (pag
 	return page, wrap("read keys in doubt", err)
 }
 
-// ListDoubts returns a model's keys in doubt from as many of the pages after the one with that id as
-// would fill one: a slow sweep leaves many small ones. If more follow, next is the id to go on after.
+// ListDoubts returns up to doubtPageKeys of a model's keys in doubt, from the pages whose ids follow
+// after. It joins pages, because a slow sweep leaves many small ones. If more remain, next is the
+// value of after that lists them; otherwise it is zero.
 func (s *Store) ListDoubts(ctx context.Context, model string, after uint64) (keys []string, next uint64, err error) {
 	for {
 		page, err := s.NextDoubts(ctx, model, after)

@@ -17,7 +17,7 @@ type faultState struct {
 	mu    sync.Mutex
 	fault *models.Fault
 	cause string // of the last fault, even if that has ended
-	// lastingIfBegunBy is the latest start of a fault that is known to outlast other models' recoveries.
+	// A fault that began no later than lastingIfBegunBy is lasting: see isLasting.
 	lastingIfBegunBy time.Time
 }
 
@@ -91,7 +91,8 @@ func (f *faultState) assumeEnded(within time.Duration) {
 	f.lastingIfBegunBy = time.Now().Add(within)
 }
 
-// isLasting reports whether there is a fault, of which another model's recovery says nothing.
+// isLasting reports whether the queue has a fault that another model's recovery is unlikely to end:
+// its retries are too slow, or it failed again after such a recovery.
 func (f *faultState) isLasting() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
